@@ -1,0 +1,37 @@
+package proptest_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+	"go.uber.org/goleak"
+
+	"github.com/quorate/quorate/proptest"
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	goleak.VerifyTestMain(m)
+}
+
+// onEveryKind runs a test on a simulated cluster, in and out of a bubble, and on a real one.
+func onEveryKind(t *testing.T, nodes int, test func(*testing.T, proptest.Cluster)) {
+	t.Helper()
+	t.Run("bubble", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) { test(t, proptest.Simulated(t, nodes)) })
+	})
+	t.Run("simulated", func(t *testing.T) { test(t, proptest.Simulated(t, nodes)) })
+	t.Run("real", func(t *testing.T) { test(t, proptest.Real(t, nodes)) })
+}
+
+// eventually polls for a change on a node, which sends no event.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("never happened: %s", what)
+		}
+	}
+}
