@@ -26,6 +26,7 @@ func correctLibrary(l *lua.LState) {
 	replace(globals, "tostring", roundingToString)
 	replace(globals, "tonumber", toNumberWithExponents)
 	replace(l.GetGlobal("string").(*lua.LTable), "format", fastFormat)
+	replace(l.GetGlobal("string").(*lua.LTable), "match", rememberingMatch)
 	l.SetFuncs(l.GetGlobal("table").(*lua.LTable), map[string]lua.LGFunction{"concat": concat})
 	l.SetFuncs(globals, map[string]lua.LGFunction{"pcall": protectedCall(l), "error": raiseError})
 }
@@ -89,6 +90,37 @@ func fastFormat(original lua.LGFunction) lua.LGFunction {
 				return original(l)
 			}
 		}
+	}
+}
+
+// rememberingMatch keeps recent results: gopher-lua compiles the pattern on every
+// call, and a script matches the same INFO text and records over and over.
+func rememberingMatch(original lua.LGFunction) lua.LGFunction {
+	const maxResults, maxText = 1024, 512
+	results := map[[2]lua.LString][]lua.LValue{}
+	return func(l *lua.LState) int {
+		text, isText := l.Get(1).(lua.LString)
+		pattern, isPattern := l.Get(2).(lua.LString)
+		if !isText || !isPattern || l.GetTop() != 2 || len(text) > maxText {
+			return max(original(l), 1) // gopher-lua pushes its nil, but does not count it
+		}
+		key := [2]lua.LString{text, pattern}
+		captures, known := results[key]
+		if known {
+			for _, capture := range captures {
+				l.Push(capture)
+			}
+			return len(captures)
+		}
+		original(l)
+		for i := 3; i <= l.GetTop(); i++ {
+			captures = append(captures, l.Get(i))
+		}
+		if len(results) == maxResults {
+			clear(results)
+		}
+		results[key] = captures
+		return len(captures)
 	}
 }
 

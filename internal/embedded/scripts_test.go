@@ -45,6 +45,8 @@ func TestScriptsBehaveAsOnARealServer(t *testing.T) {
 		`defined = 1`,
 		`this is not Lua`,
 		`error('thrown')`,
+		`local function m(s) return {s:match('(%a)=(%d+)')} end return {m('a=1'), m('b=2'), m('a=1'), m('x'), m('x')}`,
+		`return {type(string.match('a', 'b')), type(string.match('a', 'b')), type(string.match('a', 'a', 2))}`,
 		`return {select(2, pcall(error, 'x', 0)), select(2, pcall(function() error('y') end)):match(':1: y$')}`,
 		`return redis.call('SET', 's', 1).ok`,
 		`return redis.call('HGET', 's', 'f')`,
