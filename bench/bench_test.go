@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"encoding/xml"
+	"math"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func TestStatistics(t *testing.T) {
+	for name, c := range map[string]struct{ got, want float64 }{
+		"median of three": {median([]float64{9, 1, 2}), 2},
+		"median of four":  {median([]float64{9, 1, 2, 4}), 3},
+		"p50":             {percentile([]float64{4, 1, 3, 2}, 50), 2},
+		"p99 of a few":    {percentile([]float64{4, 1, 3, 2}, 99), 4},
+		"equal shares":    {jain([]int{5, 5, 5, 5}), 1},
+		"one takes all":   {jain([]int{7, 0, 0, 0}), 0.25},
+		"uneven shares":   {jain([]int{1, 3}), 0.8},
+		"nobody gets any": {jain([]int{0, 0}), 0},
+	} {
+		if math.Abs(c.got-c.want) > 1e-9 {
+			t.Errorf("%s: got %v, want %v", name, c.got, c.want)
+		}
+	}
+}
+
+// exercise runs a workload briefly, in this process.
+func exercise(t *testing.T, load workload, c contender) result {
+	t.Helper()
+	team, err := load.prepare(t.Context(), c, servers{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var stop atomic.Bool
+	defer stop.Store(true)
+	for _, w := range team.workers {
+		go w.run(t.Context(), &stop)
+	}
+	res, tallies := measure(team.workers, 200*time.Millisecond, false)
+	res.summarize(team.workers, tallies)
+	return res
+}
+
+// localLock is a contender whose readers and writers take the given locks.
+func localLock(read, write sync.Locker) contender {
+	lock := func(_ context.Context, _ string, m mode) (unlock, error) {
+		l := map[mode]sync.Locker{reading: read, writing: write}[m]
+		l.Lock()
+		return func(context.Context) error { l.Unlock(); return nil }, nil
+	}
+	return contender{locks: func(context.Context, servers) (lockClient, error) { return shared(lock), nil }}
+}
+
+func TestExclusionCheck(t *testing.T) {
+	var sound, apart, lax sync.RWMutex
+	for name, c := range map[string]struct {
+		lock   contender
+		broken bool
+	}{
+		"sound":                 {localLock(sound.RLocker(), &sound), false},
+		"readers meet a writer": {localLock(apart.RLocker(), new(sync.Mutex)), true},
+		"writers meet":          {localLock(&lax, lax.RLocker()), true},
+	} {
+		res := exercise(t, lockLoad{clients: 4, goroutines: 1, readers: 2, oneName: true, hold: time.Millisecond}, c.lock)
+		if res.Operations == 0 || (res.Trouble.Violation != "") != c.broken {
+			t.Errorf("%s: %d operations, violation %q", name, res.Operations, res.Trouble.Violation)
+		}
+	}
+}
+
+func TestStarvedWorkerCountsAsWaiting(t *testing.T) {
+	var held sync.Mutex
+	held.Lock()
+	defer held.Unlock()
+	if res := exercise(t, hotName(1, 1, 0), localLock(&held, &held)); res.WorstWait < res.Elapsed/2 {
+		t.Errorf("worst wait %v in a trial of %v", res.WorstWait, res.Elapsed)
+	}
+}
+
+// alwaysOpen is a latch that waits for nobody and counts nothing.
+type alwaysOpen struct{ count int }
+
+func (alwaysOpen) CountDown(context.Context) error      { return nil }
+func (l alwaysOpen) Count(context.Context) (int, error) { return l.count, nil }
+func (alwaysOpen) Wait(context.Context) error           { return nil }
+func (alwaysOpen) Close() error                         { return nil }
+
+func TestLatchChecks(t *testing.T) {
+	broken := contender{latches: func(context.Context, servers) (latchClient, error) {
+		return func(_ context.Context, _ string, count int) (latchHandle, error) { return alwaysOpen{count}, nil }, nil
+	}}
+	if res := exercise(t, cycleLoad{cycles: 1, parties: 2, work: time.Millisecond}, broken); res.Trouble.Violation == "" {
+		t.Error("an early opening went unnoticed")
+	}
+	team, err := countDownLoad{goroutines: 1}.prepare(t.Context(), broken, servers{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if team.workers[0].operation(t.Context()) != nil || team.audit(t.Context()) == nil {
+		t.Error("a lost count-down went unnoticed")
+	}
+}
+
+func TestRatioIsToTheFastestRival(t *testing.T) {
+	ran := func(name string, k kind, rates ...int) *entry {
+		e := &entry{contender: contender{name: name, kind: k}}
+		for _, operations := range rates {
+			e.results = append(e.results, result{Elapsed: time.Second, Operations: operations})
+		}
+		return e
+	}
+	races := []race{{
+		row{name: "r", targets: []target{faster(2, theBest), faster(4, theBest), faster(1, named("absent"))}},
+		[]*entry{ran(quorateName, ours, 1, 300, 900), ran("slow", rival, 50), ran("fast", rival, 100), ran("lone", oneRedis, 999)},
+	}}
+	var report strings.Builder
+	printReport(&report, nil, races, options{})
+	if want := "| r | rate | fast | 3x | ≥ 2x | yes |\n| r | rate | fast | 3x | ≥ 4x | **no** |\n\n"; !strings.Contains(report.String(), want) {
+		t.Errorf("no %q in:\n%s", want, &report)
+	}
+	if chart := drawChart(races); xml.Unmarshal(chart, new(struct{})) != nil || strings.Count(string(chart), "against fast") != 2 {
+		t.Errorf("want well-formed XML with two bars:\n%s", chart)
+	}
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+)
+
+type (
+	// A lockClient returns the locker for one goroutine.
+	lockClient func() (locker, error)
+	locker     func(ctx context.Context, name string, m mode) (unlock, error)
+	unlock     func(context.Context) error
+)
+
+// shared is the client whose goroutines can all use one locker.
+func shared(lock locker) lockClient {
+	return func() (locker, error) { return lock, nil }
+}
+
+// A lockLoad locks, holds and unlocks in a loop, with no pause in between.
+type lockLoad struct {
+	clients    int
+	goroutines int // in each client
+	readers    int // how many of the clients only read
+	oneName    bool
+	hold       time.Duration
+}
+
+func (l lockLoad) prepare(ctx context.Context, c contender, s servers) (crew, error) {
+	var workers []*worker
+	inside := new(occupancy)
+	for i := range l.clients {
+		client, err := c.locks(ctx, s)
+		if err != nil {
+			return crew{}, err
+		}
+		m := writing
+		if i < l.readers {
+			m = reading
+		}
+		for range l.goroutines {
+			name := s.Namespace
+			if !l.oneName {
+				name, inside = fmt.Sprint(name, ":", len(workers), ":"), new(occupancy)
+			}
+			w, err := l.newWorker(client, name, m, inside)
+			if err != nil {
+				return crew{}, err
+			}
+			workers = append(workers, w)
+		}
+	}
+	return crew{workers: workers}, nil
+}
+
+func (l lockLoad) newWorker(client lockClient, base string, m mode, inside *occupancy) (*worker, error) {
+	lock, err := client()
+	if err != nil {
+		return nil, err
+	}
+	clock, err := newAlarm()
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{reads: m == reading}
+	turn := 0
+	w.operation = func(ctx context.Context) error {
+		name := base
+		if !l.oneName {
+			// Fail-fast redsync can leave its key on the slowest node. On a
+			// reused name it would then wait for itself until the key expires.
+			turn++
+			name += strconv.Itoa(turn)
+		}
+		w.beginWait()
+		unlock, err := lock(ctx, name, m)
+		if err != nil {
+			return err
+		}
+		w.endWait()
+		if !inside.enter(m) {
+			w.violated("two holders at once")
+		}
+		w.note(clock.sleep(l.hold))
+		inside.leave(m)
+		// The work was done, so a peer gets the credit even if it reports a failed unlock.
+		w.note(unlock(ctx))
+		return nil
+	}
+	return w, nil
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/redisproc"
+)
+
+// A testbed is the servers that all trials of a run share.
+type testbed struct {
+	nodes           nodes
+	etcd            *etcdServer // nil if it is not installed, or not wanted
+	relay           *relay
+	direct, delayed servers
+	description     []string
+}
+
+// startTestbed returns a testbed to close, also with an error.
+func startTestbed(ctx context.Context, wantEtcd bool) (b *testbed, err error) {
+	b = new(testbed)
+	if b.nodes, err = startNodes(3); err != nil {
+		return b, err
+	}
+	if b.relay, err = startRelay(ctx, addedDelay); err != nil {
+		return b, err
+	}
+	b.direct.Redis = b.nodes.addrs()
+	for _, addr := range b.direct.Redis {
+		front, err := b.relay.front(ctx, addr)
+		if err != nil {
+			return b, err
+		}
+		b.delayed.Redis = append(b.delayed.Redis, front)
+	}
+	direct, directErr := roundTrip(ctx, b.direct.Redis[0])
+	delayed, delayedErr := roundTrip(ctx, b.delayed.Redis[0])
+	b.description = []string{describeMachine(), describePeers(), b.nodes.describe(ctx), fmt.Sprintf(
+		"An idle PING takes %s ms, and %s ms through the relay that adds the delay. The delayed rows show what it added under load.",
+		number(milliseconds(direct)), number(milliseconds(delayed)))}
+	if err := errors.Join(directErr, delayedErr); err != nil || !wantEtcd {
+		return b, err
+	}
+	return b, b.addEtcd(ctx)
+}
+
+func (b *testbed) addEtcd(ctx context.Context) (err error) {
+	if b.etcd, err = startEtcd(ctx); b.etcd == nil {
+		b.description = append(b.description, etcdAbsent)
+		return err
+	}
+	b.description = append(b.description, b.etcd.describe(ctx))
+	b.direct.Etcd = b.etcd.addr
+	b.delayed.Etcd, err = b.relay.front(ctx, b.etcd.addr)
+	return err
+}
+
+func roundTrip(ctx context.Context, addr string) (time.Duration, error) {
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	defer client.Close()
+	return timeEach(101, func(int) error { return client.Ping(ctx).Err() })
+}
+
+func (b *testbed) close() {
+	b.nodes.close()
+	if b.etcd != nil {
+		b.etcd.close()
+	}
+}
+
+func (b *testbed) servers(delayed bool) servers {
+	s := b.direct
+	if delayed {
+		s = b.delayed
+	}
+	s.Namespace = rand.Text()[:8]
+	return s
+}
+
+// victim is the node that faults hit.
+func (b *testbed) victim() *redisproc.Server { return b.nodes[len(b.nodes)-1] }
+
+// cpu is the time that a contender's running servers have used.
+func (b *testbed) cpu(ctx context.Context, k kind, faulted bool) (time.Duration, error) {
+	running := b.nodes
+	switch {
+	case k == oneEtcd:
+		return b.etcd.cpu(ctx)
+	case k == oneRedis:
+		running = running[:1]
+	case faulted:
+		running = running[:len(running)-1]
+	}
+	spent, err := running.usage(ctx)
+	return spent.cpu, err
+}
