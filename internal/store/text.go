@@ -1,0 +1,101 @@
+package store
+
+import (
+	"strconv"
+	"strings"
+)
+
+// A Namespace names the keys and channels of a set of locks and latches.
+type Namespace string
+
+// braces would end the Cluster hash tag early, or let two namespaces overlap.
+var braces = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D")
+
+func (n Namespace) prefix() string { return "{" + braces.Replace(string(n)) + "}:" }
+
+// LatchChannel is where nodes announce that a latch has changed.
+func (n Namespace) LatchChannel() string { return n.prefix() + "latches" }
+
+// GroupChannel is where nodes push a group's grants.
+func (n Namespace) GroupChannel(id GroupID) string { return n.prefix() + "group:" + id.String() }
+
+// A GroupID is the random name of one group.
+type GroupID uint64
+
+// String returns the id as it is stored.
+func (id GroupID) String() string { return string(appendHex(nil, uint64(id), groupWidth)) }
+
+func appendHex(text []byte, n uint64, width int) []byte {
+	for shift := 4 * (width - 1); shift >= 0; shift -= 4 {
+		text = append(text, "0123456789abcdef"[n>>shift&15])
+	}
+	return text
+}
+
+func appendDecimal(text []byte, n uint64, width int) []byte {
+	text = append(text, make([]byte, width)...)
+	for i := len(text) - 1; i >= len(text)-width; i-- {
+		text[i], n = byte('0'+n%10), n/10
+	}
+	return text
+}
+
+// A scanner takes a text apart. After its first mismatch it stays bad, so that
+// a decoder checks only once.
+type scanner struct {
+	rest string
+	bad  bool
+}
+
+func (s *scanner) take(n int) (field string) {
+	if n < 0 || n > len(s.rest) {
+		s.rest, s.bad = "", true
+		return ""
+	}
+	field, s.rest = s.rest[:n], s.rest[n:]
+	return field
+}
+
+func (s *scanner) until(separator byte) string {
+	field := s.take(strings.IndexByte(s.rest, separator))
+	s.take(1)
+	return field
+}
+
+func (s *scanner) byte() byte {
+	if field := s.take(1); field != "" {
+		return field[0]
+	}
+	return 0
+}
+
+func (s *scanner) unsigned(field string, base int) uint64 {
+	n, err := strconv.ParseUint(field, base, 64)
+	s.check(err == nil)
+	return n
+}
+
+// number reads a decimal number that is not negative, and its separator.
+func (s *scanner) number(separator byte) int64 {
+	n, err := strconv.ParseUint(s.until(separator), 10, 63)
+	s.check(err == nil)
+	return int64(n)
+}
+
+func (s *scanner) check(ok bool) { s.bad = s.bad || !ok }
+
+func (s *scanner) more() bool { return !s.bad && s.rest != "" }
+
+func (s *scanner) err(what string) error {
+	if s.bad {
+		return damaged(what)
+	}
+	return nil
+}
+
+func digit(flag bool) string {
+	if flag {
+		return "1"
+	}
+	return "0"
+}
