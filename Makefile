@@ -2,14 +2,45 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 MODULES := . bench
 
-.PHONY: test lint demo bench
+SCHEDULES := 2000
+SOAK_SCHEDULES := 100000
+SOAK_DURATION := 10m
+SOAK_NODES := 3
+
+.PHONY: test properties soak soak-simulated soak-real mutants compat lint demo bench
 
 # Every test, with the race detector, against real servers that the tests start.
 test:
 	@server=$$(scripts/redis-server.sh) && export QUORATE_REDIS_SERVER="$$server" && \
 	for module in $(MODULES); do (cd $$module && go test -race $(ARGS) ./...) || exit; done
 
+# The guarantees under random schedules of faults, on simulated nodes. `make test`
+# runs fewer of them, because the race detector slows the Lua interpreter down.
+properties:
+	go test ./proptest/properties -v -count 1 -timeout 0 -schedules $(SCHEDULES) $(ARGS)
+
+soak: soak-simulated soak-real
+
+soak-simulated:
+	@$(MAKE) --no-print-directory properties SCHEDULES=$(SOAK_SCHEDULES)
+
+# Kills, freezes and restarts real servers and real client processes.
+soak-real:
+	@server=$$(scripts/redis-server.sh) && export QUORATE_REDIS_SERVER="$$server" && \
+	go test ./proptest/soak -v -count 1 -timeout 0 -duration $(SOAK_DURATION) -nodes $(SOAK_NODES) $(ARGS)
+
+# Removes one safety rule at a time, and reports which test notices.
+mutants:
+	@server=$$(scripts/redis-server.sh) && export QUORATE_REDIS_SERVER="$$server" && \
+	go run ./internal/mutants $(ARGS)
+
+# Runs tests on other versions of Redis and on Valkey.
+compat:
+	scripts/compat.sh $(ARGS)
+
 lint: $(GOLANGCI)
+	GOOS=darwin go build ./...
+	GOOS=windows go build ./...
 	@for module in $(MODULES); do \
 		(cd $$module && go vet ./... && "$(CURDIR)/$(GOLANGCI)" run --config "$(CURDIR)/.golangci.yml" ./...) || exit; \
 	done
