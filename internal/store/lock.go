@@ -90,7 +90,7 @@ type LockBatch struct {
 }
 
 func (b *LockBatch) appendOrders(text []byte) []byte {
-	var term time.Duration
+	term := time.Duration(-1)
 	var digits [termWidth]byte
 	for _, o := range b.Orders {
 		if o.Term != term {

@@ -76,7 +76,7 @@ func Fetch(name string, tag Tag, from, to int) Op[Slice] {
 	return Op[Slice]{Call{"fetch", args, recordWeight + to - from}, func(birth string, members []string) (Slice, error) {
 		for _, m := range members {
 			if !sound(m) {
-				return Slice{}, damaged("the latch's set of ids")
+				return Slice{}, ErrDamagedSet
 			}
 		}
 		return Slice{birth, members}, nil
@@ -109,3 +109,6 @@ func withMembers(name string, members []Member, args ...string) Call {
 	all := append(append(make([]string, 0, len(args)+len(members)), args...), members...)
 	return Call{name, all, recordWeight + len(members) + bytes/256}
 }
+
+// ErrDamagedSet explains a set whose members are not what its summary says.
+var ErrDamagedSet = damaged("the latch's set of ids")

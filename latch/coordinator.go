@@ -1,0 +1,252 @@
+package latch
+
+import (
+	"container/heap"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/actor"
+	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/register"
+	"github.com/quorate/quorate/internal/store"
+	"github.com/quorate/quorate/mailbox"
+	"github.com/quorate/quorate/node"
+)
+
+const (
+	// mailboxSize bounds the coordinator's mailbox. Senders wait for room, which
+	// is soon made, as the coordinator itself never waits for anybody.
+	mailboxSize = 8192
+	// maxErrands bounds the requests under way, well below what a node queues.
+	maxErrands = 1024
+)
+
+// A message is something for the coordinator to do.
+type message interface {
+	handle(c *coordinator, now clock.Time)
+}
+
+// A coordinator is the actor that runs all of a group's latches. It combines the
+// calls on each name, sends errands to run the register protocol for them, and
+// tells the handles what comes back.
+type coordinator struct {
+	group      *link.Group
+	register   *register.Client
+	actor      *actor.Actor[message]
+	countDowns atomic.Uint64 // numbers the anonymous arrivals
+
+	life    context.Context //nolint:containedctx // ends in Close
+	end     context.CancelFunc
+	errands sync.WaitGroup
+
+	// Only the actor touches these.
+	watches map[string]*watch
+	timers  timers
+	ready   []*watch // those that may have an errand to send, in turn
+	running int      // errands
+	poll    poll
+}
+
+func startCoordinator(g *link.Group) *coordinator {
+	c := &coordinator{group: g, register: register.NewClient(g), watches: map[string]*watch{}}
+	c.poll = poll{due: clock.Never, cursors: make([]clock.NodeTime, len(g.Nodes))}
+	c.life, c.end = context.WithCancel(context.Background())
+	c.actor = actor.Start(c, mailboxSize)
+	return c
+}
+
+// send delivers a message that must not be lost, unless the coordinator has ended.
+func (c *coordinator) send(m message) { _ = c.actor.Tell(context.Background(), m) }
+
+// Pushed, Changed and Close make the coordinator a link.Coordinator.
+func (c *coordinator) Pushed(node int, text string) {
+	c.send(&push{node, store.ParseAnnouncements(text)})
+}
+
+func (c *coordinator) Changed(int) { c.send(nodeChange{}) }
+
+func (c *coordinator) Close() {
+	<-c.actor.Stop()
+	c.end()
+	c.errands.Wait()
+}
+
+// A call is what a caller wants done: an arrival, or else an edit.
+type call struct {
+	name    string
+	from    *Latch // or nil
+	member  store.Member
+	edit    register.Edit
+	spec    *store.Header                        // what the edit may create,
+	roster  []store.Member                       // and its roster
+	join    func(*register.View) (*Latch, error) // makes the handle that the caller gets
+	sample  bool                                 // it also wants a few of the missing ids
+	patient bool                                 // it rides out a lost quorum
+
+	ctx   context.Context //nolint:containedctx // travels with the message
+	reply chan result
+
+	// Only the coordinator touches these.
+	errand  *errand
+	checked bool // a read since it was made has shown its round running
+	joined  *Latch
+}
+
+type result struct {
+	view    register.View
+	handle  *Latch
+	missing []string
+	err     error
+}
+
+// ask runs a call and waits for its result.
+func (c *coordinator) ask(ctx context.Context, m *call) (result, error) {
+	if err := ctx.Err(); err != nil {
+		return result{}, err
+	}
+	began := c.group.Clock.Now()
+	m.ctx, m.reply = ctx, make(chan result, 1)
+	r, err := actor.Ask(ctx, c.actor, message(m), m.reply)
+	switch {
+	case errors.Is(err, mailbox.ErrClosed):
+		return r, node.ErrClosed
+	case err != nil:
+		c.send((*withdrawal)(m))
+		return r, c.group.Blame(ctx, link.Latches, began)
+	}
+	return r, r.err
+}
+
+// Receive handles messages and timers, and then sends the errands that are due.
+func (c *coordinator) Receive(batch []message) time.Duration {
+	now := c.group.Clock.Now()
+	for _, m := range batch {
+		m.handle(c, now)
+	}
+	for len(c.timers) > 0 && c.timers[0].due <= now {
+		w := c.timers[0]
+		c.setTimer(w, clock.Never)
+		c.wake(w)
+	}
+	taken := 0
+	for ; taken < len(c.ready) && c.running < maxErrands; taken++ {
+		c.ready[taken].ready = false
+		c.serve(c.ready[taken], now)
+	}
+	clear(c.ready[:taken])
+	if c.ready = c.ready[taken:]; len(c.ready) > 0 && c.running < maxErrands {
+		return 0
+	}
+	next := c.pollIfDue(now)
+	if len(c.timers) > 0 {
+		next = min(next, c.timers[0].due)
+	}
+	return next.Sub(now)
+}
+
+// Finish fails every call and handle.
+func (c *coordinator) Finish(unread []message) {
+	now := c.group.Clock.Now()
+	for _, m := range unread {
+		m.handle(c, now)
+	}
+	for _, w := range c.watches {
+		for l := range w.handles {
+			l.finish(l.wrap(fmt.Errorf("its group was %w", node.ErrClosed)))
+		}
+		for _, calls := range [][]*call{w.arrivals, w.doubtful, w.edits, w.arriving.carried(), w.editing.carried()} {
+			answerAll(calls, result{err: node.ErrClosed})
+		}
+	}
+}
+
+func answerAll(calls []*call, r result) {
+	for _, m := range calls {
+		m.reply <- r
+	}
+}
+
+// wake has w served in its turn.
+func (c *coordinator) wake(w *watch) {
+	if !w.ready {
+		w.ready, c.ready = true, append(c.ready, w)
+	}
+}
+
+func (c *coordinator) setTimer(w *watch, due clock.Time) {
+	if w.due != due {
+		w.due = due
+		heap.Fix(&c.timers, w.slot)
+	}
+}
+
+func (m *call) handle(c *coordinator, _ clock.Time) {
+	w := c.watches[m.name]
+	if w == nil {
+		w = newWatch(m.name)
+		c.watches[m.name] = w
+		heap.Push(&c.timers, w)
+	}
+	if m.member != "" {
+		w.arrivals = append(w.arrivals, m)
+	} else {
+		w.edits = append(w.edits, m)
+	}
+	c.wake(w)
+}
+
+// A withdrawal is the end of a call's context.
+type withdrawal call
+
+func (m *withdrawal) handle(c *coordinator, now clock.Time) {
+	if m.joined != nil { // the handle came too late for its caller
+		(*departure)(m.joined).handle(c, now)
+	}
+	if e := m.errand; e != nil {
+		if e.wanted--; e.wanted == 0 {
+			e.cancel()
+		}
+	}
+}
+
+// A departure is the Close of a handle, and an interest the start of a Wait.
+type (
+	departure Latch
+	interest  Latch
+)
+
+func (m *departure) handle(c *coordinator, _ clock.Time) {
+	if w := c.watches[m.name]; w != nil {
+		delete(w.handles, (*Latch)(m))
+		c.wake(w)
+	}
+}
+
+func (m *interest) handle(c *coordinator, now clock.Time) {
+	if w := c.watches[m.name]; w != nil {
+		c.readBy(w, now.Add(interestDelay))
+	}
+}
+
+// timers is a heap of the watches, by when they are due.
+type timers []*watch
+
+func (h timers) Len() int           { return len(h) }
+func (h timers) Less(i, j int) bool { return h[i].due < h[j].due }
+func (h timers) Swap(i, j int)      { h[i], h[j], h[i].slot, h[j].slot = h[j], h[i], j, i }
+
+func (h *timers) Push(item any) {
+	w, _ := item.(*watch)
+	w.slot, *h = len(*h), append(*h, w)
+}
+
+func (h *timers) Pop() any {
+	last := len(*h) - 1
+	(*h)[last], *h = nil, (*h)[:last]
+	return nil
+}

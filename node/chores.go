@@ -1,0 +1,96 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/store"
+	"github.com/quorate/quorate/internal/trust"
+)
+
+// sweepPause lies between the pages of a sweep, to leave the node to other work.
+const sweepPause = 2 * time.Millisecond
+
+// startMending has a node that has sat out caught up, unless that is under way.
+func (k *keeper) startMending(ctx context.Context, s trust.Sight) {
+	if running := k.mending[s.Node]; running != nil {
+		select {
+		case <-running:
+		default:
+			return
+		}
+	}
+	done := make(chan struct{})
+	k.mending[s.Node] = done
+	k.group.upkeep.Go(func() {
+		defer close(done)
+		if err := k.mend(ctx, s); quorum.Permanent(err) {
+			k.group.link.Logger.Error("node cannot be caught up", "node", k.group.nodes[s.Node].String(), "cause", err.Error())
+			_ = link.Sleep(ctx, 10*s.Lease) // it takes an operator, so do not fill the log meanwhile
+		}
+	})
+}
+
+// mend catches a node up and marks it, if the job falls to this group.
+func (k *keeper) mend(ctx context.Context, s trust.Sight) error {
+	g, term := k.group.link, s.Lease/2
+	ours := func(ctx context.Context) bool {
+		reply, err := link.One(ctx, g, s.Node, store.Volunteer(term))
+		return err == nil && reply.Value && reply.Standing.Who == s.Incarnation()
+	}
+	if !ours(ctx) {
+		return nil
+	}
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	renewing.Go(func() {
+		defer stop()
+		for link.Sleep(ctx, term/3) == nil && ours(ctx) {
+			continue
+		}
+	})
+
+	if err := k.register.CatchUp(ctx, s.Node); err != nil {
+		return err
+	}
+	for {
+		standing := g.Nodes[s.Node].Standing()
+		marker := standing.Marker
+		if standing.Who != s.Incarnation() || marker.CaughtUp {
+			return nil
+		}
+		marker.CaughtUp, marker.Virgin = true, false
+		if _, err := link.One(ctx, g, s.Node, store.Mark(marker)); err != nil {
+			return err
+		}
+	}
+}
+
+// sweep reclaims what has expired, once a lease. It takes the nodes in turn, so
+// that a latch which has lapsed on all of them is dealt with once.
+func (k *keeper) sweep(ctx context.Context) {
+	g := k.group.link
+	for {
+		for i, n := range g.Nodes {
+			for n.Standing().Down == nil && k.sweepPage(ctx, i) {
+				_ = link.Sleep(ctx, sweepPause)
+			}
+		}
+		if link.Sleep(ctx, g.Lease) != nil {
+			return
+		}
+	}
+}
+
+func (k *keeper) sweepPage(ctx context.Context, node int) (more bool) {
+	page, err := link.One(ctx, k.group.link, node, store.Sweep())
+	for range link.Each(page.Value.Names, func(name string) (store.None, error) { return store.None{}, k.register.Sweep(ctx, name) }) {
+		continue // a name that fails comes up again in the next pass
+	}
+	return err == nil && page.Value.Next != ""
+}

@@ -1,0 +1,236 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/quorate/quorate/actor"
+	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/store"
+	"github.com/quorate/quorate/mailbox"
+)
+
+const (
+	// maxBacklog bounds the mailbox, and again the requests taken from it but
+	// not yet sent. Further ones fail, so a hung node costs fixed memory.
+	maxBacklog = 4096
+	// maxHiccups is how many batches in a row may be repeated without a pause.
+	maxHiccups = 8
+
+	firstRetry, longestRetry = 5 * time.Millisecond, 200 * time.Millisecond
+)
+
+var errBehind = errors.New("too far behind with its requests")
+
+// A node is the actor that owns one Redis node. Whatever it finds in its
+// mailbox goes out as one script call, and one call is under way at a time.
+type node struct {
+	group *Group
+	index int
+	conn  connection
+	actor *actor.Actor[*link.Request]
+
+	// Only the actor touches these.
+	sender  *store.Sender
+	batch   store.Batch
+	locks   *link.Request // goes before the backlog, since leases depend on it
+	backlog []*link.Request
+	hiccups int
+	retries backoff.BackOff
+	retryAt clock.Time
+	offset  clock.Offset
+	served  store.Incarnation // the first that this group saw ready
+	logged  string
+
+	// The actor writes these, and anybody reads them.
+	standing  atomic.Pointer[link.Standing]
+	busySince atomic.Int64
+	zero      atomic.Int64
+	retiredAt atomic.Int64 // by any node's actor, under the group's mutex
+}
+
+// Post, and the methods down to String, make a node a link.Node.
+func (n *node) Post(request *link.Request) error {
+	switch err := n.actor.TryTell(request); {
+	case err == nil:
+		return nil
+	case errors.Is(err, mailbox.ErrFull):
+		return errBehind
+	}
+	return ErrClosed
+}
+
+func (n *node) Standing() *link.Standing { return n.standing.Load() }
+func (n *node) RetiredAt() clock.Time    { return clock.Time(n.retiredAt.Load()) }
+func (n *node) BusySince() clock.Time    { return clock.Time(n.busySince.Load()) }
+func (n *node) Zero() clock.NodeTime     { return clock.NodeTime(n.zero.Load()) }
+func (n *node) String() string           { return n.conn.name }
+
+// Receive makes at most one exchange with the node.
+func (n *node) Receive(requests []*link.Request) time.Duration {
+	for _, request := range requests {
+		switch {
+		case request.Locks != nil:
+			n.locks = request
+		case len(n.backlog) < maxBacklog:
+			n.backlog = append(n.backlog, request)
+		default:
+			n.refuse(request, errBehind)
+		}
+	}
+	if n.pause() <= 0 {
+		n.exchange()
+	}
+	return n.pause()
+}
+
+// pause returns the time until the next exchange. A node that is down is tried
+// again even without work, so that its return is noticed.
+func (n *node) pause() time.Duration {
+	switch {
+	case n.group.life.Err() != nil:
+		return actor.Idle
+	case n.Standing().Down != nil:
+		return n.retryAt.Sub(n.group.link.Clock.Now())
+	case n.locks == nil && len(n.backlog) == 0:
+		return actor.Idle
+	}
+	return 0
+}
+
+// Finish fails what is left.
+func (n *node) Finish(unread []*link.Request) {
+	n.backlog = append(n.backlog, unread...)
+	n.refuseAll(ErrClosed)
+}
+
+func (n *node) exchange() {
+	// An unreachable node gets only an empty batch, or each attempt would leave
+	// more requests that may have landed and must be undone. One that refuses
+	// writes gets real ones, as it may still take a release.
+	var locks *link.Request
+	var calls []*link.Request
+	down := n.Standing().Down
+	probing := down != nil && !errors.Is(down, store.ErrRefused)
+	if !probing {
+		locks, calls = n.take()
+	}
+	reply, err := n.run(locks, calls)
+	if n.group.life.Err() != nil {
+		err = ErrClosed
+	}
+	if n.hiccups++; err == nil {
+		n.hiccups = 0
+	}
+	hiccup := n.hiccups <= maxHiccups && isHiccup(err, down == nil && n.hiccups == 1)
+	if !hiccup {
+		down = err
+	}
+	standing := n.publish(reply, down)
+	if standing.Down != nil && down == nil { // the marker rules the node out
+		hiccup, err = false, standing.Down
+	}
+
+	answer := link.Answer{Node: n.index, Standing: standing, Now: reply.Now, Err: err, Unsent: errors.Is(err, store.ErrRefused)}
+	if hiccup {
+		answer.Err = link.ErrAgain
+		n.backlog, calls = append(calls, n.backlog...), nil
+	}
+	if locks != nil {
+		locks.Deliver(answer)
+	}
+	for i, request := range calls {
+		if err == nil {
+			answer.Result = reply.Results[i]
+		}
+		request.Deliver(answer)
+	}
+	if err == nil && !probing {
+		n.retries.Reset()
+	} else if err != nil && !hiccup {
+		n.retryAt = n.group.link.Clock.Now().Add(n.retries.NextBackOff())
+		n.refuseAll(err)
+	}
+}
+
+// isHiccup reports whether a batch is worth repeating at once. The first broken
+// connection may merely have been closed while it was idle.
+func isHiccup(err error, first bool) bool {
+	if err == nil {
+		return false
+	}
+	if errors.Is(err, store.ErrMarkerChanged) || errors.Is(err, store.ErrLate) {
+		return true
+	}
+	network, isNetwork := errors.AsType[net.Error](err)
+	return first && !(isNetwork && network.Timeout()) && !errors.Is(err, store.ErrRefused) && !errors.Is(err, ErrClosed)
+}
+
+// take removes the next batch from the backlog, and drops what nobody wants any more.
+func (n *node) take() (locks *link.Request, calls []*link.Request) {
+	locks, n.locks = n.locks, nil
+	weight, taken := 0, 0
+	for _, request := range n.backlog {
+		if request.Withdrawn != nil && request.Withdrawn.Load() {
+			n.refuse(request, context.Canceled)
+		} else if weight += request.Call.Weight; weight <= store.MaxWeight || calls == nil {
+			calls = append(calls, request)
+		} else {
+			break
+		}
+		taken++
+	}
+	rest := copy(n.backlog, n.backlog[taken:])
+	clear(n.backlog[rest:])
+	n.backlog = n.backlog[:rest]
+	return locks, calls
+}
+
+func (n *node) run(locks *link.Request, calls []*link.Request) (store.Reply, error) {
+	b := &n.batch
+	b.Believed, b.Seq, b.Locks, b.Calls = n.Standing().Marker, b.Seq+1, nil, b.Calls[:0]
+	b.Memory = max(b.Believed.Lease, n.group.leastMemory)
+	if locks != nil {
+		b.Locks = locks.Locks
+	}
+	for _, request := range calls {
+		b.Calls = append(b.Calls, request.Call)
+	}
+	defer clear(b.Calls)
+
+	ctx := context.Background()
+	if n.conn.borrowed {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(n.group.life, link.Patience)
+		defer cancel()
+	}
+	sent := n.group.link.Clock.Now()
+	n.busySince.Store(int64(sent))
+	reply, err := n.sender.Run(ctx, n.conn, b)
+	n.busySince.Store(0)
+	if reply.Now != 0 {
+		n.offset = n.offset.Refine(sent, n.group.link.Clock.Now(), reply.Now)
+		n.zero.Store(int64(n.offset.Zero))
+	}
+	return reply, err
+}
+
+func (n *node) refuse(request *link.Request, err error) {
+	request.Deliver(link.Answer{Node: n.index, Standing: n.Standing(), Err: err, Unsent: true})
+}
+
+func (n *node) refuseAll(err error) {
+	if n.locks != nil {
+		n.refuse(n.locks, err)
+	}
+	for _, request := range n.backlog {
+		n.refuse(request, err)
+	}
+	n.locks, n.backlog = nil, nil
+}
