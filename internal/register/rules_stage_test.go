@@ -1,0 +1,231 @@
+package register_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/register"
+	"github.com/quorate/quorate/internal/store"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/proptest"
+)
+
+const (
+	stageSpace = "stage"
+	stageLatch = "latch"
+	stageLease = 10 * time.Second
+	stageTTL   = time.Minute
+)
+
+// A stage is three embedded nodes on which players move one at a time.
+type stage struct {
+	*testing.T
+	proptest.Cluster
+	ctx     context.Context // ends a schedule that makes no progress
+	players store.GroupID
+}
+
+func onStage(t *testing.T, play func(*stage)) {
+	t.Helper()
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 3*stageTTL)
+		defer cancel()
+		s := &stage{T: t, Cluster: proptest.Simulated(t, 3), ctx: ctx}
+		s.must(s.connect(s.NewClient()).Close())
+		play(s)
+	})
+}
+
+func (s *stage) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+// connect starts a whole group, upkeep included.
+func (s *stage) connect(client *proptest.Client) *node.Group {
+	s.Helper()
+	g, err := node.Connect(s.ctx, node.Config{Addrs: s.Addrs(), Dial: client.Dial, Namespace: stageSpace, Lease: stageLease})
+	s.must(err)
+	s.Cleanup(func() { g.Close() })
+	return g
+}
+
+// A player is a register client whose every request runs at once, on nodes 0, 1
+// and 2 in turn, unless the schedule says otherwise.
+type player struct {
+	*register.Client
+	stage *stage
+	nodes []*scriptedNode
+
+	reaches []int
+	only    map[string][]int // for these requests, in place of reaches
+	before  func(request string, node int)
+	sent    map[string][]store.Call // to the first node that it reaches
+}
+
+// via returns a new player that reaches only the given nodes.
+func (s *stage) via(nodes ...int) *player {
+	s.players++
+	p := &player{stage: s, reaches: nodes, only: map[string][]int{}, sent: map[string][]store.Call{}}
+	g := &link.Group{ID: s.players, Clock: clock.New(), Lease: stageLease}
+	for i := range s.Addrs() {
+		n := &scriptedNode{player: p, index: i, sender: store.NewSender(stageSpace, g.ID, ""), standing: &link.Standing{}}
+		p.nodes, g.Nodes = append(p.nodes, n), append(g.Nodes, n)
+	}
+	p.Client = register.NewClient(g)
+	return p
+}
+
+func (s *stage) everywhere() *player { return s.via(0, 1, 2) }
+
+// startUntil runs script until it is about to send request to a node. The
+// function that it returns runs the script to its end.
+func (p *player) startUntil(request string, node int, script func()) (finish func()) {
+	p.stage.Helper()
+	stopped, resumed, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	p.before = func(r string, n int) {
+		if r == request && n == node {
+			p.before = nil
+			close(stopped)
+			select {
+			case <-resumed:
+			case <-p.stage.ctx.Done():
+			}
+		}
+	}
+	go func() {
+		defer close(done)
+		script()
+	}()
+	select {
+	case <-stopped:
+	case <-done:
+		p.stage.Fatalf("the player never sent %s to node %d", request, node)
+	}
+	return func() {
+		close(resumed)
+		<-done
+	}
+}
+
+func (p *player) apply(edit register.Edit) (register.View, error) {
+	return p.Apply(p.stage.ctx, stageLatch, register.Change{Edit: edit})
+}
+
+func (p *player) mustApply(edit register.Edit) *register.View {
+	p.stage.Helper()
+	v, err := p.apply(edit)
+	p.stage.must(err)
+	return &v
+}
+
+func (p *player) read() *register.View {
+	p.stage.Helper()
+	return p.mustApply(register.Keep)
+}
+
+// arrive reports whether the count-down is known to have succeeded.
+func (p *player) arrive(latch *register.View) bool {
+	result, err := p.Arrive(p.stage.ctx, stageLatch, &latch.Header, []store.Member{store.Named("ann")})
+	return err == nil && result.Counted
+}
+
+// aimHigh makes the player's next ballot outbid all others of the schedule.
+func (p *player) aimHigh() *player {
+	for _, n := range p.nodes {
+		n.run(store.Promise("elsewhere", store.Ballot{Number: 50, Nonce: 1}).Call)
+	}
+	_, err := p.Glance(p.stage.ctx, "elsewhere")
+	p.stage.must(err)
+	for _, n := range p.nodes { // or a catch-up would come across the ballot
+		p.stage.must(p.stage.Admin(n.index).HDel(p.stage.ctx, "{"+stageSpace+"}:state", store.Latches.Field("elsewhere")).Err())
+	}
+	return p
+}
+
+func creating(count int) register.Edit {
+	return register.Create(store.Header{Count: count, TTL: stageTTL}, rand.Uint64)
+}
+
+// catchUp brings a restarted node back. It skips the sit-out, so a schedule
+// that uses it must have no reply from before the restart on its way.
+func (s *stage) catchUp(node int) {
+	s.Helper()
+	p := s.everywhere()
+	s.must(p.CatchUp(s.ctx, node))
+	marker := p.nodes[node].standing.Marker
+	marker.CaughtUp, marker.ReadyAt = true, marker.Since
+	s.must(p.nodes[node].run(store.Mark(marker).Call).Err)
+}
+
+var (
+	errOutOfReach  = errors.New("out of reach")
+	errNotCaughtUp = errors.New("not caught up")
+)
+
+// A scriptedNode is a player's link.Node.
+type scriptedNode struct {
+	*player
+	index    int
+	sender   *store.Sender
+	seq      uint64
+	standing *link.Standing
+}
+
+func (n *scriptedNode) Standing() *link.Standing { return n.standing }
+func (n *scriptedNode) RetiredAt() clock.Time    { return clock.Never }
+func (n *scriptedNode) BusySince() clock.Time    { return 0 }
+func (n *scriptedNode) Zero() clock.NodeTime     { return 0 }
+func (n *scriptedNode) String() string           { return fmt.Sprint("node ", n.index) }
+
+func (n *scriptedNode) Post(request *link.Request) error {
+	name := reflect.ValueOf(request.Call).FieldByName("name").String()
+	if n.before != nil {
+		n.before(name, n.index)
+	}
+	reached, special := n.only[name]
+	if !special {
+		reached = n.reaches
+	}
+	if !slices.Contains(reached, n.index) {
+		request.Deliver(link.Answer{Node: n.index, Standing: n.standing, Err: errOutOfReach})
+		return nil
+	}
+	if n.index == reached[0] {
+		n.sent[name] = append(n.sent[name], request.Call)
+	}
+	request.Deliver(n.run(request.Call))
+	return nil
+}
+
+func (n *scriptedNode) run(call store.Call) link.Answer {
+	answer := link.Answer{Node: n.index}
+	for range 3 { // a restart costs a connection, and then a marker
+		n.seq++
+		batch := &store.Batch{Believed: n.standing.Marker, Seq: n.seq, Memory: stageLease, Calls: []store.Call{call}}
+		reply, err := n.sender.Run(n.stage.ctx, n.stage.Admin(n.index), batch)
+		if m := reply.Marker; m != nil {
+			n.standing = &link.Standing{Marker: *m, Who: m.Incarnation()}
+			if !m.CaughtUp {
+				n.standing.Distrust[link.Latches] = errNotCaughtUp
+			}
+		}
+		if answer.Standing, answer.Now, answer.Err = n.standing, reply.Now, err; err == nil {
+			answer.Result = reply.Results[0]
+			break
+		}
+	}
+	return answer
+}
