@@ -109,8 +109,8 @@ func (l *Latch) Inspect(ctx context.Context) (Info, error) {
 }
 
 // List yields, sorted by name, the latches of g's namespace. It reads them a page
-// at a time, and stops after an error. It keeps none alive, and its figures may
-// be a little behind those of Inspect.
+// at a time, and stops after any error but that of a single damaged name. It keeps
+// none alive, and its figures may be a little behind those of Inspect.
 func List(ctx context.Context, g *node.Group) iter.Seq2[Info, error] {
 	group := link.Of(g)
 	client := register.NewClient(group)

@@ -44,7 +44,7 @@ func parseAddr(addr string) (*redis.Options, error) {
 		return nil, unreadable
 	}
 	if scheme == "unix" {
-		if strings.Contains(rest, "@") && parsed.User == nil && parsed.Host != "" {
+		if parsed.Host != "" || parsed.User != nil && strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
 			return nil, unreadable
 		}
 		return options, nil

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// straggling is how long a probe waits for the rest once a majority has answered.
+	// straggling is how long Connect waits for the rest once a majority has answered.
 	straggling = 250 * time.Millisecond
 	// maxRounds bounds the probes that follow each other without a pause.
 	maxRounds = 16
@@ -87,9 +87,9 @@ func (k *keeper) join(ctx context.Context, lease time.Duration) error {
 // settle probes the nodes and writes their markers until nothing is left to write.
 // While connecting, it gives up on any bad configuration, and without a majority.
 func (k *keeper) settle(ctx context.Context, connecting bool) (sights []trust.Sight, err error) {
-	poll := link.Poll[store.None]{Op: store.Ping(), Moment: straggling, Judge: k.judge}
+	poll := link.Poll[store.None]{Op: store.Ping(), Moment: link.Patience, Judge: k.judge}
 	if connecting {
-		poll.Op = store.Check()
+		poll.Op, poll.Moment = store.Check(), straggling
 	}
 	for round, again := 0, true; again && round < maxRounds; round++ {
 		replies, err := link.Gather(ctx, k.group.link, poll)

@@ -45,7 +45,7 @@ type node struct {
 	retries backoff.BackOff
 	retryAt clock.Time
 	offset  clock.Offset
-	served  store.Incarnation // the first that this group saw ready
+	served  store.Incarnation // the first that this group saw ready, or knew to have a past
 	logged  string
 
 	// The actor writes these, and anybody reads them.

@@ -70,7 +70,7 @@ func (n *node) judge(s *link.Standing, now clock.NodeTime) {
 	case !m.CaughtUp:
 		latches = errCatchingUp
 	}
-	if locks == nil && n.served == "" {
+	if (locks == nil || !m.Virgin) && n.served == "" {
 		n.served = s.Who
 	}
 	s.Distrust[link.Locks], s.Distrust[link.Latches] = locks, latches
@@ -116,6 +116,8 @@ func (n *node) report(s *link.Standing) {
 	switch {
 	case errors.Is(trouble, errUnscheduled):
 		return // a moment later it has been founded, or its sit-out has an end
+	case trouble == nil && n.RetiredAt() != clock.Never:
+		return // the keeper reports that, once it is sure that the node still answers
 	case trouble == nil:
 		level, message = slog.LevelInfo, "node is in service"
 	case sitting:

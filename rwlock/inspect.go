@@ -41,7 +41,8 @@ func (m *RWLock) Inspect(ctx context.Context) (Info, error) {
 }
 
 // List yields, sorted by name, the locks of g's namespace that somebody holds or
-// waits for. It reads them a page at a time, and stops after an error.
+// waits for. It reads them a page at a time, and stops after any error but
+// that of a single damaged name.
 func List(ctx context.Context, g *node.Group) iter.Seq2[Info, error] {
 	return link.List(ctx, link.Of(g), link.Locks, store.Locks, func(name string) (*Info, error) {
 		info, err := New(g, name).Inspect(ctx)

@@ -2,10 +2,12 @@ package link
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"sync"
 
+	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/store"
 )
 
@@ -47,11 +49,10 @@ func List[I any](ctx context.Context, g *Group, use Use, kind store.Kind, descri
 			return
 		}
 		for info, err := range Each(names, describe) {
-			if err != nil {
-				yield(none, err)
+			if err != nil && (!yield(none, err) || !errors.Is(err, quorum.ErrDamaged)) {
 				return
 			}
-			if info != nil && !yield(*info, nil) {
+			if err == nil && info != nil && !yield(*info, nil) {
 				return
 			}
 		}

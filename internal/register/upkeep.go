@@ -2,11 +2,13 @@ package register
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/store"
 )
 
@@ -45,6 +47,9 @@ func (c *Client) CatchUp(ctx context.Context, node int) error {
 	}
 	for _, err := range link.Each(names, func(name string) (View, error) {
 		v, err := c.retry(ctx, func() (View, error) { return c.propose(ctx, name, Keep) })
+		if lost, ok := errors.AsType[*quorum.Failure](err); ok && lost.Is(quorum.ErrDamaged) {
+			return v, nil // every majority has a damaged record, so nobody can use this latch anyway
+		}
 		if err == nil {
 			err = c.restock(ctx, name, &v, node)
 		}

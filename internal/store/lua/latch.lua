@@ -158,7 +158,8 @@ local function latchRequests(requests)
       members = known
     end
     -- During a ballot an arrival would not count, and would make Accept miss.
-    if r.round == round and r.promised == r.accepted then
+    -- The roster must match too, as rival creators may propose the same round.
+    if r.round == round and r.roster == roster and r.promised == r.accepted then
       grow(r, round, members, scoresOf(r.sets[round], members), r.capacity)
     end
     renew(r)
