@@ -1,0 +1,130 @@
+package link_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/store"
+)
+
+func TestGatherWaitsAsItsJudgeSays(t *testing.T) {
+	const slow = 100 * time.Millisecond
+	atTwo := func(verdict link.Verdict) func([]link.Reply[store.None]) link.Verdict {
+		return func(replies []link.Reply[store.None]) link.Verdict {
+			if len(replies) < 2 {
+				return link.Short
+			}
+			return verdict
+		}
+	}
+	for name, test := range map[string]struct {
+		poll link.Poll[store.None]
+		want []int
+		took time.Duration
+	}{
+		"no judge":        {link.Poll[store.None]{}, []int{0, 1, 2}, slow},
+		"enough":          {link.Poll[store.None]{Judge: atTwo(link.Enough)}, []int{1, 2}, 0},
+		"lingers in vain": {link.Poll[store.None]{Judge: atTwo(link.Linger), Moment: slow / 2}, []int{1, 2}, slow / 2},
+		"lingers enough":  {link.Poll[store.None]{Judge: atTwo(link.Linger), Moment: 2 * slow}, []int{0, 1, 2}, slow},
+		"loses patience":  {link.Poll[store.None]{Patience: slow / 2}, []int{1, 2}, slow / 2},
+		"asks only one":   {link.Poll[store.None]{Only: []int{2}}, []int{2}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, 3, func(t *testing.T, s site) {
+				s.Link(0).Delay(0, slow)
+				test.poll.Op = store.Ping()
+				began := time.Now()
+				replies, err := link.Gather(t.Context(), s.group, test.poll)
+				if took := time.Since(began).Round(10 * time.Millisecond); err != nil || !slices.Equal(nodesOf(replies), test.want) || took != test.took {
+					t.Errorf("got %v and %v after %v, want %v after %v", nodesOf(replies), err, took, test.want, test.took)
+				}
+			})
+		})
+	}
+}
+
+func TestG1GatherDoesNotLingerForAStuckNode(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s site) {
+		s.Cluster.Pause(0)
+		poll := link.Poll[store.None]{Op: store.Ping(), Moment: 100 * time.Millisecond,
+			Judge: func([]link.Reply[store.None]) link.Verdict { return link.Linger }}
+		began := time.Now()
+		for range 100 {
+			if _, err := link.Gather(t.Context(), s.group, poll); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if took := time.Since(began); took > 3*poll.Moment {
+			t.Errorf("100 polls took %v", took)
+		}
+	})
+}
+
+func TestG2OnlyAnAbandonedRequestIsDropped(t *testing.T) {
+	for name, abandoned := range map[string]bool{"abandoned": true, "answered by others": false} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, 3, func(t *testing.T, s site) {
+				// The node is then busy with this ping, and the next request waits unsent.
+				s.Link(0).Stall()
+				if _, err := link.Majority(t.Context(), s.group, link.Locks, ping, nil); err != nil {
+					t.Fatal(err)
+				}
+				poll := link.Poll[store.Ballot]{Op: store.Floor(store.Ballot{Number: 7})}
+				if !abandoned {
+					poll.Judge = func([]link.Reply[store.Ballot]) link.Verdict { return link.Enough }
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+				_, err := link.Gather(ctx, s.group, poll)
+				cancel()
+				s.Link(0).Heal()
+				time.Sleep(time.Second)
+				if floors := s.floors(t); errors.Is(err, context.DeadlineExceeded) != abandoned || floors[1] == "" || (floors[0] == "") != abandoned {
+					t.Errorf("got %v, and the floors are %q", err, floors)
+				}
+			})
+		})
+	}
+}
+
+func TestG1HungNodeTakesABoundedBacklog(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s site) {
+		s.Cluster.Pause(0)
+		const posted = 50_000
+		var answered atomic.Int64
+		for range posted {
+			request := &link.Request{Call: store.Ping().Call, Deliver: func(link.Answer) { answered.Add(1) }}
+			if s.group.Nodes[0].Post(request) != nil {
+				answered.Add(1)
+			}
+		}
+		if kept := posted - answered.Load(); kept > 10_000 {
+			t.Errorf("the node keeps %d requests", kept)
+		}
+		if err := s.close(); err != nil || answered.Load() != posted {
+			t.Errorf("G4: after Close, %d of %d requests have an answer; error: %v", answered.Load(), posted, err)
+		}
+	})
+}
+
+func TestOneReportsSilenceAndClosing(t *testing.T) {
+	onSite(t, 3, func(t *testing.T, s site) {
+		s.Cluster.Pause(1)
+		began := time.Now()
+		if _, err := link.One(t.Context(), s.group, 1, store.Ping()); err == nil || time.Since(began) > link.Patience {
+			t.Errorf("a hung node gave %v after %v", err, time.Since(began))
+		}
+		began = time.Now()
+		if err := s.close(); err != nil || time.Since(began) > time.Second/4 {
+			t.Errorf("G4: Close gave %v after %v", err, time.Since(began))
+		}
+		if _, err := link.One(t.Context(), s.group, 0, store.Ping()); !errors.Is(err, quorum.ErrClosed) {
+			t.Errorf("a closed group gave %v", err)
+		}
+	})
+}
