@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/actor"
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/store"
 	"github.com/quorate/quorate/mailbox"
 )
@@ -156,6 +158,9 @@ func (n *node) exchange() {
 	} else if err != nil && !hiccup {
 		n.retryAt = n.group.link.Clock.Now().Add(n.retries.NextBackOff())
 		n.refuseAll(err)
+		if cluster, ok := n.conn.UniversalClient.(*redis.ClusterClient); ok {
+			cluster.ReloadState(n.group.life) // by itself it would dial a dead primary for a minute
+		}
 	}
 }
 
@@ -169,7 +174,7 @@ func isHiccup(err error, first bool) bool {
 		return true
 	}
 	network, isNetwork := errors.AsType[net.Error](err)
-	return first && !(isNetwork && network.Timeout()) && !errors.Is(err, store.ErrRefused) && !errors.Is(err, ErrClosed)
+	return first && !(isNetwork && network.Timeout()) && !errors.Is(err, store.ErrRefused) && !errors.Is(err, ErrClosed) && !quorum.Permanent(err)
 }
 
 // take removes the next batch from the backlog, and drops what nobody wants any more.

@@ -18,7 +18,7 @@ var remedies = []struct {
 	signs  []string
 	remedy string
 }{
-	{[]string{"WRONGPASS", "NOAUTH", "invalid password", "without any password configured", "no password is set"},
+	{[]string{"WRONGPASS", "NOAUTH", "unauthenticated", "invalid password", "without any password configured", "no password is set"},
 		"check the user name and password"},
 	{[]string{"NOPERM", "The user executing the script", "ACL failure"},
 		"grant the user the keys ~{NAMESPACE}:*, the channels &{NAMESPACE}:* and " + Grants},
