@@ -1,0 +1,55 @@
+package otelquorate
+
+import (
+	"context"
+	"errors"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/quorate/quorate/latch"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/rwlock"
+)
+
+const (
+	modeKey    attribute.Key = "quorate.lock.mode"
+	outcomeKey attribute.Key = "quorate.outcome"
+)
+
+// outcomes is ordered, because an error may match several: a wait that ran out
+// for want of a quorum is no_quorum, not timeout.
+var outcomes = []struct {
+	err  error
+	name string
+}{
+	{nil, "ok"},
+	{node.ErrClosed, "closed"},
+	{rwlock.ErrLost, "lost"},
+	{node.ErrConfig, "config"},
+	{node.ErrNoQuorum, "no_quorum"},
+	{rwlock.ErrBusy, "busy"},
+	{latch.ErrDeadline, "deadline"},
+	{latch.ErrAborted, "aborted"},
+	{latch.ErrExpired, "expired"},
+	{latch.ErrReset, "reset"},
+	{latch.ErrDeleted, "deleted"},
+	{context.DeadlineExceeded, "timeout"},
+	{context.Canceled, "canceled"},
+}
+
+// outcome never uses an error's text, which holds names and addresses.
+func outcome(err error) attribute.KeyValue {
+	for _, o := range outcomes {
+		if errors.Is(err, o.err) {
+			return outcomeKey.String(o.name)
+		}
+	}
+	return outcomeKey.String("error")
+}
+
+func mode(write bool) attribute.KeyValue {
+	if write {
+		return modeKey.String("write")
+	}
+	return modeKey.String("read")
+}
