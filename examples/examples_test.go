@@ -1,0 +1,150 @@
+// Package examples_test builds the example programs and the README's, and runs
+// them on real servers.
+package examples_test
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/quorate/quorate/internal/redisproc"
+)
+
+const module = "github.com/quorate/quorate"
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// sharing is the order in which the demo must print.
+const sharing = `(?s)(  \w+ +is ready, and counts down\n){3}(  \w+ +starts serving\n){3}` +
+	`.*(  \w+ +reads version 1\n){2}[^\n]*\n(  \w+ +has finished reading\n){2}  database +writes version 2\n` +
+	`.*(  \w+ +reads version 2\n){2}[^\n]*\n(  \w+ +has finished reading\n){2}  database +writes version 3\n`
+
+func TestExamplesOnRealServers(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]string{
+		"demo":     sharing + `.*1 more may fail\n$`,                                                        // A1, L1
+		"startup":  `^(\w+ is ready\n){3}(\w+ is serving\n){3}$`,                                            // A1, A2
+		"fanout":   `(?m)^done: \[april february january march\]$`,                                          // A4
+		"pipeline": `^(extract: \w+\n){3}(transform: \w+\n){3}(load: \w+\n){3}$`,                            // A6
+		"cache":    `^refreshing prices\n(read today's prices\n){5}$`,                                       // L1
+		"fencing":  `lost its lease: true\nits late write: stale token\nstored: the second writer's report`, // L6
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			program, addrs := build(t, ".", "./"+name), startNodes(t)
+			for range 2 { // what the first run leaves must not disturb the second
+				mustMatch(t, run(t, ".", addrs, program), want)
+			}
+		})
+	}
+}
+
+func TestDemoNeedsNoServerAndOutlivesANode(t *testing.T) {
+	t.Parallel()
+	output := run(t, ".", []string{"QUORATE_ADDRS="}, build(t, ".", "./demo"))
+	mustMatch(t, output, sharing+`.*embedded-0:6379 is out of service.*0 more may fail\n$`)
+}
+
+// The module comes from a clone of the last commit, as a user's would.
+func TestReadmeProgramOutsideTheCheckout(t *testing.T) {
+	t.Parallel()
+	readme, err := os.ReadFile("../README.md")
+	must(t, err)
+	source := regexp.MustCompile("(?s)```go\n(package main\n.*?)```").FindSubmatch(readme)
+	if source == nil {
+		t.Fatal("the README has no program")
+	}
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "main.go"), source[1], 0o600))
+
+	env := servedByGit(t)
+	run(t, dir, env, "go", "mod", "init", "example.com/outside")
+	run(t, dir, env, "go", "get", module+"/latch@HEAD", module+"/rwlock@HEAD")
+	program := build(t, dir, ".", env...)
+
+	mustMatch(t, run(t, dir, startNodes(t), program), `^writing the report\nthe report is ready\n$`)
+	linked := run(t, dir, env, "go", "version", "-m", program)
+	mustMatch(t, linked, `dep\t`+module+`\tv`)
+	for _, unwanted := range []string{"opentelemetry", "miniredis", "rapid"} {
+		if strings.Contains(linked, unwanted) {
+			t.Errorf("the library links %s:\n%s", unwanted, linked)
+		}
+	}
+}
+
+// servedByGit returns an environment in which the go command fetches the module
+// from a local repository. Its module cache is a new one, so that the test
+// leaves no version behind, and it fills from the real one where it can.
+func servedByGit(t *testing.T) []string {
+	t.Helper()
+	repository := filepath.Join(t.TempDir(), "quorate.git")
+	run(t, "..", nil, "git", "clone", "--quiet", "--bare", ".", repository)
+	goEnv := func(name string) string { return strings.TrimSpace(run(t, ".", nil, "go", "env", name)) }
+	return []string{
+		"GOPRIVATE=" + module,
+		"GIT_CONFIG_COUNT=1",
+		"GIT_CONFIG_KEY_0=url." + fileURL(repository) + ".insteadOf",
+		"GIT_CONFIG_VALUE_0=https://" + module,
+		"GIT_ALLOW_PROTOCOL=file",
+		"GOMODCACHE=" + t.TempDir(),
+		"GOPROXY=" + fileURL(filepath.Join(goEnv("GOMODCACHE"), "cache", "download")) + "," + goEnv("GOPROXY"),
+		"GOSUMDB=off",
+		"GOWORK=off",
+		"GOFLAGS=-modcacherw -buildvcs=false",
+	}
+}
+
+func fileURL(path string) string {
+	return "file:///" + strings.TrimPrefix(filepath.ToSlash(path), "/")
+}
+
+// startNodes returns the environment that points a program at three new servers.
+func startNodes(t *testing.T) []string {
+	t.Helper()
+	addrs := make([]string, 3)
+	for i := range addrs {
+		addrs[i] = redisproc.Start(t).Addr()
+	}
+	return []string{"QUORATE_ADDRS=" + strings.Join(addrs, ",")}
+}
+
+func build(t *testing.T, dir, pkg string, env ...string) (program string) {
+	t.Helper()
+	program = filepath.Join(t.TempDir(), "program.exe")
+	run(t, dir, env, "go", "build", "-ldflags=-s -w", "-o", program, pkg)
+	return program
+}
+
+// run returns a command's standard output, and fails the test if the command fails.
+func run(t *testing.T, dir string, env []string, name string, args ...string) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	cmd.Env = append(cmd.Environ(), env...)
+	stdout, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd, err, stdout, &stderr)
+	}
+	return string(stdout)
+}
+
+func mustMatch(t *testing.T, output, pattern string) {
+	t.Helper()
+	if !regexp.MustCompile(pattern).MatchString(output) {
+		t.Errorf("the output does not match %s:\n%s", pattern, output)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
