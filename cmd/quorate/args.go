@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// The library's limits are checked here too, to make exceeding one a usage error.
+const (
+	maxNameBytes   = 1024
+	maxReasonBytes = 16 << 10
+	minTTL         = 100 * time.Millisecond
+)
+
+// A timeFlag is a TIME: seconds, as for flock(1), or a duration.
+type timeFlag struct {
+	time.Duration
+	set bool
+}
+
+func (f *timeFlag) Set(text string) (err error) {
+	f.Duration, err = parseTime(text)
+	f.set = true
+	return err
+}
+
+func (f *timeFlag) String() string {
+	if !f.set {
+		return ""
+	}
+	return formatDuration(f.Duration)
+}
+
+func (*timeFlag) Type() string { return "TIME" }
+
+// bound returns a context that ends after the time, if one is set.
+func (f *timeFlag) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if !f.set {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, f.Duration)
+}
+
+func parseTime(text string) (time.Duration, error) {
+	text = strings.TrimSpace(text)
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds < math.MaxInt64/1e9 {
+		return time.Duration(seconds * float64(time.Second)), nil
+	}
+	if d, err := time.ParseDuration(text); err == nil && d >= 0 {
+		return d, nil
+	}
+	return 0, errors.New("want seconds (0.2) or a duration (90s, 5m, 48h)")
+}
+
+// waitFlags are flock(1)'s flags for a wait that may be given up.
+type waitFlags struct {
+	timeout      timeFlag
+	conflictCode uint8
+}
+
+func (w *waitFlags) addTo(flags *pflag.FlagSet) {
+	addTimeout(flags, &w.timeout)
+	flags.Uint8VarP(&w.conflictCode, "conflict-exit-code", "E", exitBusy, "exit with `CODE` on giving up")
+}
+
+func addTimeout(flags *pflag.FlagSet, timeout *timeFlag) {
+	flags.VarP(timeout, "timeout", "w", "give up after `TIME` (also --wait)")
+	addAliases(flags, "timeout", "wait")
+}
+
+// addAliases gives a flag further long names, which the help does not list.
+func addAliases(flags *pflag.FlagSet, name string, aliases ...string) {
+	flag := flags.Lookup(name)
+	for _, alias := range aliases {
+		flags.AddFlag(&pflag.Flag{Name: alias, Value: flag.Value, NoOptDefVal: flag.NoOptDefVal, Hidden: true})
+	}
+}
+
+// arguments accepts the named positional arguments; those in brackets are optional.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) > len(names) {
+			return usagef("unexpected argument %q; quote what contains spaces", args[len(names)])
+		}
+		if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
+			return usagef("missing %s", names[len(args)])
+		}
+		for i, arg := range args {
+			if err := checkLength(strings.Trim(names[i], "[]"), arg); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func checkLength(what, text string) error {
+	limit := maxNameBytes
+	if what == "REASON" {
+		limit = maxReasonBytes
+	}
+	if text == "" || len(text) > limit {
+		return usagef("%s must be 1 to %d bytes long, not %d", what, limit, len(text))
+	}
+	return nil
+}
+
+// splitIDs cuts a list at commas and line ends or, if it has neither, at
+// spaces. So "a b" is two ids, and "web 1, web 2" is two as well.
+func splitIDs(list string) []string {
+	if !strings.ContainsAny(list, ",\n") {
+		return strings.Fields(list)
+	}
+	var ids []string
+	for id := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if id = strings.TrimSpace(id); id != "" {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// newWriteTimeout bounds a change, which would else ride out a lost quorum for
+// ever. The default outlasts a node's sit-out under the default lease.
+func newWriteTimeout(cmd *cobra.Command) *timeFlag {
+	timeout := &timeFlag{Duration: time.Minute, set: true}
+	addTimeout(cmd.Flags(), timeout)
+	return timeout
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/latch"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/rwlock"
+)
+
+// completionTime is how long a press of Tab may keep the user waiting.
+const completionTime = time.Second
+
+// completeLock completes a lock's NAME, and later arguments as rest says.
+func completeLock(s *settings, rest cobra.ShellCompDirective) cobra.CompletionFunc {
+	return completeName(s, rwlock.List, func(info rwlock.Info) string { return info.Name }, rest)
+}
+
+func completeLatch(s *settings) cobra.CompletionFunc {
+	return completeName(s, latch.List, func(info latch.Info) string { return info.Name }, cobra.ShellCompDirectiveNoFileComp)
+}
+
+func completeName[Info any](s *settings, list func(context.Context, *node.Group) iter.Seq2[Info, error],
+	nameOf func(Info) string, rest cobra.ShellCompDirective,
+) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, rest
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTime)
+		defer cancel()
+		var names []cobra.Completion
+		// An error has no place to be shown; the names found until then are still of use.
+		_ = s.withGroup(ctx, func(g *node.Group) error {
+			for info, err := range list(ctx, g) {
+				if err != nil {
+					return err
+				}
+				if name := nameOf(info); strings.HasPrefix(name, prefix) && plainWord(name) {
+					names = append(names, name)
+				}
+			}
+			return nil
+		})
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// plainWord reports whether a shell takes name literally. Others chose the
+// names, and completion scripts expand what they are given.
+func plainWord(name string) bool {
+	return name == printable(name) && !strings.ContainsAny(name, " $`\\\"'(){}[]<>|&;*?!~#")
+}

@@ -1,0 +1,69 @@
+//go:build unix
+
+package job
+
+import (
+	"os"
+	"os/signal"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+// A terminal is this process's controlling terminal.
+type terminal struct{ fd int }
+
+func openTerminal() *terminal {
+	fd, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	return &terminal{fd}
+}
+
+func (t *terminal) belongsTo(group int) bool {
+	foreground, err := unix.IoctlGetInt(t.fd, unix.TIOCGPGRP)
+	return err == nil && foreground == group
+}
+
+// giveTo fails only if the terminal or the group is gone.
+func (t *terminal) giveTo(group int) { _ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) }
+
+func (t *terminal) close() { _ = unix.Close(t.fd) }
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+func ownGroup() int {
+	group, _ := unix.Getpgid(0) // cannot fail for the caller itself
+	return group
+}
+
+func ownSession() int {
+	session, _ := unix.Getsid(0) // likewise
+	return session
+}
+
+// InBackground reports whether f is a terminal that another process group has.
+func InBackground(f *os.File) bool {
+	foreground, err := unix.IoctlGetInt(int(f.Fd()), unix.TIOCGPGRP)
+	return err == nil && foreground != ownGroup()
+}
+
+// DieOfInterrupt ends this process by SIGINT if a shell at a terminal started
+// it, and otherwise returns. A shell abandons its script or loop only if Ctrl-C
+// killed the command; after a mere exit code of 130, bash carries on. With
+// wholeGroup, the signal also goes to those who would have had the Ctrl-C.
+func DieOfInterrupt(wholeGroup bool) {
+	if ownSession() == os.Getpid() || !isTerminal(os.Stdin) && !isTerminal(os.Stderr) {
+		return
+	}
+	target := os.Getpid()
+	if wholeGroup {
+		target = 0
+	}
+	signal.Reset(unix.SIGINT)
+	if unix.Kill(target, unix.SIGINT) == nil {
+		time.Sleep(time.Second) // another thread may be the one to take the signal
+	}
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/latch"
+	"github.com/quorate/quorate/node"
+)
+
+func waitCommand(s *settings) *cobra.Command {
+	var wait waitFlags
+	cmd := &cobra.Command{
+		Use:   "wait [-w TIME] NAME",
+		Short: "Wait until a latch opens",
+		Long: `Wait until a latch opens. At a terminal, it shows who is still missing.
+
+It exits with 0 only if the latch opened: with 1 (or -E) on a timeout, and with 65
+if the latch is missing, was aborted, reset or deleted, or passed its deadline.`,
+		Example: `  quorate latch wait -w 5m ready && ./smoke-test.sh
+  quorate latch wait -w 0 ready      # is it open?`,
+		Args:              arguments("NAME"),
+		ValidArgsFunction: completeLatch(s),
+	}
+	wait.addTo(cmd.Flags())
+	out := newPrinter(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return s.withLatch(cmd.Context(), args[0], func(l *latch.Latch) error {
+			err := awaitLatch(cmd.Context(), l, args[0], wait.timeout)
+			return concludeWait(cmd.Context(), l, err, wait, out)
+		})
+	}
+	return cmd
+}
+
+func awaitLatch(ctx context.Context, l *latch.Latch, name string, timeout timeFlag) error {
+	ctx, cancel := timeout.bound(ctx)
+	defer cancel()
+	var shown latchReport
+	defer showProgress(ctx, func(ctx context.Context) string {
+		info, err := l.Inspect(ctx)
+		// The list of the missing may be long, so it is fetched only when it has changed.
+		if err == nil && (shown.Name == "" || shown.Arrived != info.Arrived || shown.Count == nil) {
+			shown, err = inspectLatch(ctx, l)
+		}
+		if err != nil {
+			return name + ": " + err.Error()
+		}
+		return name + ": " + shown.progress()
+	})()
+	return l.Wait(ctx)
+}
+
+// concludeWait takes a last look at a latch whose Wait returned outcome.
+func concludeWait(ctx context.Context, l *latch.Latch, outcome error, wait waitFlags, out *printer) error {
+	timedOut, overdue := exitCode(outcome) == exitBusy, errors.Is(outcome, latch.ErrDeadline)
+	reporting := out.json || outcome == nil && isTerminal(os.Stdout)
+	if !timedOut && !overdue && !reporting || ctx.Err() != nil || errors.Is(outcome, node.ErrNoQuorum) {
+		return outcome
+	}
+	ctx, cancel := context.WithTimeout(ctx, partingTime)
+	defer cancel()
+	r, err := inspectLatch(ctx, l)
+	switch {
+	case err != nil && timedOut && exitCode(err) != exitBusy:
+		return err
+	case err != nil && timedOut:
+		return exitError{int(wait.conflictCode), outcome}
+	case err != nil:
+		return outcome
+	case timedOut && r.State != stateWaiting:
+		outcome = r.err
+	case timedOut:
+		outcome = exitError{int(wait.conflictCode), fmt.Errorf("%s is not open after %s: %s", r.Name, &wait.timeout, r.progress())}
+	case overdue:
+		outcome = fmt.Errorf("%w; %s", outcome, r.progress())
+	}
+	if reporting {
+		if err := out.print(briefLatchReport{r}); err != nil {
+			return err
+		}
+	}
+	return outcome
+}

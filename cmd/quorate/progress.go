@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/quorate/quorate/cmd/quorate/internal/job"
+)
+
+// progressInterval is also how long a wait lasts before anything is shown.
+const progressInterval = 250 * time.Millisecond
+
+// showProgress keeps what describe returns on one line of standard error, if
+// that is a terminal, until stop erases it.
+func showProgress(ctx context.Context, describe func(context.Context) string) (stop func()) {
+	if !isTerminal(os.Stderr) {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		var line statusLine
+		defer line.erase()
+		for start := time.Now(); pause(ctx, progressInterval) == nil; {
+			if job.InBackground(os.Stderr) {
+				line = statusLine{} // the shell has written since
+			} else if text := describe(ctx); ctx.Err() == nil {
+				line.draw(fmt.Sprintf("[%s] %s", formatDuration(time.Since(start).Truncate(time.Second)), text))
+			}
+		}
+	})
+	return func() { cancel(); drawing.Wait() }
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// A statusLine overwrites itself with carriage returns and spaces alone, which
+// every terminal understands.
+type statusLine struct {
+	text  string
+	width int
+}
+
+func (l *statusLine) draw(text string) {
+	columns, _, err := term.GetSize(int(os.Stderr.Fd()))
+	if err != nil || columns == 0 {
+		columns = 80
+	}
+	room := columns - 1 // a line that wraps cannot be overwritten
+	text, width := clip(printable(text), room)
+	if text != l.text {
+		fmt.Fprint(os.Stderr, "\r", text, strings.Repeat(" ", max(0, min(l.width, room)-width)))
+		l.text, l.width = text, width
+	}
+}
+
+func (l *statusLine) erase() {
+	if l.text != "" {
+		fmt.Fprint(os.Stderr, "\r", strings.Repeat(" ", l.width), "\r")
+	}
+}
+
+// clip shortens text to at most room columns. It overestimates rather than
+// look widths up: no character below U+1100 is wide, and the rest may be.
+func clip(text string, room int) (clipped string, width int) {
+	const ellipsis = "..."
+	clippedWidth := 0
+	for i, r := range text {
+		if width+len(ellipsis) <= room {
+			clipped, clippedWidth = text[:i]+ellipsis, width+len(ellipsis)
+		}
+		if width++; r >= 0x1100 {
+			width++
+		}
+		if width > room {
+			return clipped, clippedWidth
+		}
+	}
+	return text, width
+}

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/rwlock"
+)
+
+func revokeCommand(s *settings) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "revoke NAME",
+		Short: "End the leases of a lock's holders",
+		Long: `End the leases of a lock's holders. They are told to stop, and cannot renew.
+Nobody enters until they have released the lock or their leases have run out.`,
+		Example:           "  quorate who deploy\n  quorate revoke deploy",
+		Args:              arguments("NAME"),
+		ValidArgsFunction: completeLock(s, cobra.ShellCompDirectiveNoFileComp),
+	}
+	out, timeout := newPrinter(cmd), newWriteTimeout(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return s.withGroup(cmd.Context(), func(g *node.Group) error {
+			ctx, cancel := timeout.bound(cmd.Context())
+			defer cancel()
+			revoked, err := rwlock.New(g, args[0]).Revoke(ctx)
+			if err != nil {
+				return err
+			}
+			return out.print(revokeReport{args[0], newClaimReports(revoked)})
+		})
+	}
+	return cmd
+}
+
+type revokeReport struct {
+	Name    string        `json:"name"`
+	Revoked []claimReport `json:"revoked"`
+}
+
+func (r revokeReport) writeText(w io.Writer) {
+	if len(r.Revoked) == 0 {
+		row(w, "nobody holds "+r.Name)
+	}
+	for _, c := range r.Revoked {
+		c.Revoked = false // the line says so already
+		row(w, "revoked "+c.String())
+	}
+}

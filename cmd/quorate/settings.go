@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/pflag"
+
+	"github.com/quorate/quorate/node"
+)
+
+// settings say how to reach the nodes. Each is a flag or, failing that, a variable.
+type settings struct {
+	flags *pflag.FlagSet
+
+	addrs, namespace, identity            string
+	username, passwordFile                string
+	lease                                 timeFlag
+	tls                                   bool
+	tlsCA, tlsCert, tlsKey, tlsServerName string
+}
+
+func newSettings(into *pflag.FlagSet) *settings {
+	s := &settings{flags: pflag.NewFlagSet("settings", pflag.ContinueOnError)}
+	f := s.flags
+	f.StringVar(&s.addrs, "addrs", "", "`LIST` of nodes: host[:port] or URL")
+	f.StringVar(&s.namespace, "namespace", "", "`NAME` of the namespace, if not quorate")
+	f.Var(&s.lease, "lease", "lease `TIME`, if not the namespace's")
+	f.StringVar(&s.identity, "identity", "", "`TEXT` that others see, if not host and pid")
+	f.StringVar(&s.username, "username", "", "`NAME` of the ACL user")
+	f.StringVar(&s.passwordFile, "password-file", "", "`FILE` with the password")
+	f.BoolVar(&s.tls, "tls", false, "use TLS; any --tls-* implies it")
+	f.StringVar(&s.tlsCA, "tls-ca", "", "`FILE` of certificates to trust")
+	f.StringVar(&s.tlsCert, "tls-cert", "", "`FILE` with the client certificate")
+	f.StringVar(&s.tlsKey, "tls-key", "", "`FILE` with its key")
+	f.StringVar(&s.tlsServerName, "tls-server-name", "", "`NAME` in the nodes' certificates")
+	f.VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + variableOf(flag) + "]" })
+	into.AddFlagSet(f)
+	return s
+}
+
+func variableOf(flag *pflag.Flag) string {
+	return "QUORATE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+}
+
+// readEnvironment runs after the flags are parsed. Were the variables the
+// flags' defaults, the help would print a password in QUORATE_ADDRS.
+func (s *settings) readEnvironment() (err error) {
+	s.flags.VisitAll(func(flag *pflag.Flag) {
+		if value := os.Getenv(variableOf(flag)); value != "" && !flag.Changed {
+			if invalid := flag.Value.Set(value); invalid != nil {
+				err = configf("%s=%s: %w", variableOf(flag), strconv.Quote(value), invalid)
+			}
+		}
+	})
+	return err
+}
+
+// withGroup runs use on a connected group.
+func (s *settings) withGroup(ctx context.Context, use func(*node.Group) error) error {
+	cfg, err := s.config()
+	if err != nil {
+		return err
+	}
+	g, err := node.Connect(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer g.Close()
+	return use(g)
+}
+
+func (s *settings) config() (cfg node.Config, err error) {
+	if err := s.readEnvironment(); err != nil {
+		return cfg, err
+	}
+	cfg = node.Config{Namespace: s.namespace, Lease: s.lease.Duration, Identity: s.identity, Username: s.username}
+	if cfg.Addrs, err = splitAddrs(s.addrs); err != nil {
+		return cfg, err
+	}
+	if cfg.Password, err = s.password(); err != nil {
+		return cfg, err
+	}
+	cfg.TLS, err = s.tlsConfig()
+	return cfg, err
+}
+
+func splitAddrs(list string) ([]string, error) {
+	addrs := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if len(addrs) == 0 {
+		return nil, configf("no nodes: set QUORATE_ADDRS or --addrs, for example to redis1:6379,redis2:6379,redis3:6379")
+	}
+	for _, addr := range addrs {
+		// This may be the tail of a URL that was cut inside its password. Its
+		// head would then pass for a host, and be shown in errors.
+		if strings.Contains(addr, "@") && !strings.Contains(addr, "://") && !strings.HasPrefix(addr, "/") {
+			return nil, configf("an address with a password must read redis://user:password@host, " +
+				"with %%2C for a comma and %%20 for a space; or use --password-file")
+		}
+	}
+	return addrs, nil
+}
+
+func (s *settings) password() (string, error) {
+	if s.passwordFile == "" {
+		return "", nil
+	}
+	content, err := os.ReadFile(s.passwordFile)
+	if err != nil {
+		return "", configf("password file: %w", err)
+	}
+	password := strings.TrimRight(string(content), "\r\n")
+	if password == "" {
+		return "", configf("password file %s is empty", s.passwordFile)
+	}
+	return password, nil
+}
+
+// tlsConfig returns nil if no setting asks for TLS.
+func (s *settings) tlsConfig() (*tls.Config, error) {
+	if !s.tls && s.tlsCA+s.tlsCert+s.tlsKey+s.tlsServerName == "" {
+		return nil, nil
+	}
+	cfg := &tls.Config{ServerName: s.tlsServerName}
+	if s.tlsCA != "" {
+		pem, err := os.ReadFile(s.tlsCA)
+		if err != nil {
+			return nil, configf("--tls-ca: %w", err)
+		}
+		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, configf("--tls-ca: %s holds no PEM certificate", s.tlsCA)
+		}
+	}
+	if (s.tlsCert == "") != (s.tlsKey == "") {
+		return nil, configf("--tls-cert and --tls-key go together")
+	}
+	if s.tlsCert != "" {
+		certificate, err := tls.LoadX509KeyPair(s.tlsCert, s.tlsKey)
+		if err != nil {
+			return nil, configf("--tls-cert and --tls-key: %w", err)
+		}
+		cfg.Certificates = []tls.Certificate{certificate}
+	}
+	return cfg, nil
+}

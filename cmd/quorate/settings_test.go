@@ -1,0 +1,88 @@
+//go:build unix
+
+package main
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"math/big"
+	"net"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/internal/redisproc"
+)
+
+func TestAddressesAsPeopleTypeThem(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3)
+	a := s.addrs()
+	for _, format := range []string{" %s, %s ,%s,", "%s %s\n%s\n", "REDIS://%s,Valkey://%s/0,,%s"} {
+		list := fmt.Sprintf(format, a[0], a[1], a[2])
+		s.with("QUORATE_ADDRS="+list).run(0, "lock", "a", "true")
+		s.with("QUORATE_ADDRS="+a[0]).run(0, "--addrs", list, "lock", "a", "true")
+	}
+	s.run(78, "ls", "--addrs", a[0])
+	s.run(78, "ls", "--addrs", " , ").stderr.has("QUORATE_ADDRS")
+	s.run(78, "ls", "--lease", "1h")
+	s.with("QUORATE_LEASE=soon").run(78, "ls").stderr.has("QUORATE_LEASE")
+}
+
+func TestPasswordsAreReadButNeverShown_G3(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1, "--requirepass", "open, sesame", "--user", "deploy", "on", ">sesame2", "~*", "&*", "+@all")
+	s.write("unix", "open, sesame\n", 0o600)
+	s.write("dos", "sesame2\r\n", 0o600)
+	s.write("empty", "\n", 0o600)
+	s.with("QUORATE_PASSWORD_FILE=unix").run(0, "lock", "a", "true")
+	s.run(0, "lock", "--username", "deploy", "--password-file", "dos", "a", "true")
+	s.run(78, "status")
+	for _, file := range []string{"dos", "empty", "absent"} {
+		s.run(78, "status", "--wait-safe", "--password-file", file).stderr.lacks("sesame")
+	}
+	inURL := s.with("QUORATE_ADDRS=redis://:open%2C%20sesame@" + s.addrs()[0])
+	inURL.run(0, "status").stdout.lacks("sesame")
+	inURL.run(0, "status", "--help").stdout.lacks("sesame")
+	s.run(78, "status", "--addrs", "redis://:open, sesame@"+s.addrs()[0]).stderr.lacks("open", "sesame")
+}
+
+func TestTLSFiles(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 0)
+	s.writeCertificate()
+	port, err := redisproc.ReservePort()
+	must(t, err)
+	t.Cleanup(port.Release)
+	cert, key := filepath.Join(s.dir, "cert.pem"), filepath.Join(s.dir, "key.pem")
+	redisproc.Start(t, "--tls-port", strconv.Itoa(port.Number), "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert)
+	s = s.with(fmt.Sprintf("QUORATE_ADDRS=127.0.0.1:%d", port.Number))
+
+	s.with("QUORATE_TLS_CA="+cert).run(0, "lock", "--tls-cert", cert, "--tls-key", key, "a", "true")
+	s.run(78, "ls", "--tls")
+	s.run(78, "ls", "--tls-ca", key).stderr.has("no PEM certificate")
+	s.run(78, "ls", "--tls-cert", cert).stderr.has("--tls-key")
+	s.run(78, "ls", "--tls-ca", cert, "--tls-cert", cert, "--tls-key", key, "--tls-server-name", "other")
+}
+
+// writeCertificate writes one that serves as authority, server and client.
+func (s *site) writeCertificate() {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(s.t, err)
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1), NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		Subject: pkix.Name{CommonName: "test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(s.t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(s.t, err)
+	s.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), 0o600)
+	s.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})), 0o600)
+}

@@ -1,0 +1,105 @@
+//go:build unix
+
+package main
+
+import (
+	"syscall"
+	"testing"
+)
+
+// stubborn is a command whose child outlives it, survives TERM, and keeps
+// overwriting a file for as long as it lives.
+const stubborn = `(trap 'echo got TERM' TERM; echo ready; while :; do echo old > owner; sleep 0.02; done) 2>/dev/null & wait`
+
+// successor fails if a stubborn command is still at work.
+const successor = `echo new > owner; sleep 0.3; test "$(cat owner)" = new`
+
+func TestCommandOutlastsManyLeases_L2(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3).with("QUORATE_LEASE=2")
+	p := s.start("lock", "a", "-c", "echo ready; sleep 5")
+	p.stdout.await("ready")
+	s.servers[0].Kill()
+	p.expect(0).stderr.is("")
+}
+
+func TestUnrenewedLeaseEndsTheCommand_L2(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3).with("QUORATE_LEASE=3s")
+	p := s.start("lock", "a", "-c", stubborn)
+	p.stdout.await("ready")
+	must(t, s.servers[0].Pause())
+	must(t, s.servers[1].Pause())
+	p.expect(75).stdout.is("ready\ngot TERM\n")
+	p.stderr.has("could not be renewed")
+}
+
+func TestRevokedCommandIsGoneBeforeTheNextEnters_L1(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3).with("QUORATE_LEASE=3s")
+	p := s.start("lock", "--identity", "alice", "a", "-c", stubborn)
+	p.stdout.await("ready")
+	next := s.start("lock", "a", "-c", successor)
+	s.awaitWaiters("a", 1)
+	s.run(0, "revoke", "a").stdout.has("revoked alice")
+	next.expect(0)
+	p.expect(75).stdout.is("ready\ngot TERM\n")
+	p.stderr.has("revoked")
+}
+
+func TestRevokedCommandThatObeysFreesTheLockAtOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3).with("QUORATE_LEASE=10m")
+	p := s.start("lock", "a", "-c", "trap 'exit 0' TERM; echo ready; while :; do sleep 0.05; done")
+	p.stdout.await("ready")
+	if r := decode[revokeReport](s.run(0, "revoke", "--json", "a")); len(r.Revoked) != 1 {
+		t.Errorf("revoke: %+v", r)
+	}
+	p.expect(75)
+	s.run(0, "lock", "-n", "a", "true")
+}
+
+func TestKilledQuorateTakesTheChildrenAlong(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1).with("QUORATE_LEASE=10m")
+	p := s.start("lock", "a", "-c", stubborn)
+	p.stdout.await("ready")
+	s.run(1, "lock", "-n", "a", "true")
+	must(t, syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL))
+	p.expect(-1)
+}
+
+func TestStoppedQuorateDoesNotLetTheCommandRunOn_L1(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3).with("QUORATE_LEASE=3s")
+	p := s.start("lock", "a", "-c", stubborn)
+	p.stdout.await("ready")
+	next := s.start("lock", "a", "-c", successor)
+	s.awaitWaiters("a", 1)
+	p.signal(syscall.SIGSTOP)
+	next.expect(0)
+	p.signal(syscall.SIGCONT)
+	p.expect(75)
+}
+
+func TestChildrenThatOutlastTheCommandAreEndedUnderTheLock(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	p := s.start("lock", "a", "-c", "("+stubborn+") & read line; exit 4")
+	p.stdout.await("ready")
+	next := s.start("lock", "a", "-c", successor)
+	s.awaitWaiters("a", 1)
+	p.send("\n")
+	next.expect(0)
+	p.expect(4).stdout.has("got TERM")
+}
+
+func TestCloseFlagLeavesChildrenRunning(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	p := s.start("lock", "-o", "a", "-c", `exec 3<&0; (read line <&3; echo "$line") &`)
+	<-p.exited
+	s.run(0, "lock", "-n", "a", "true")
+	p.send("still here\n")
+	p.expect(0).stdout.is("still here\n")
+}

@@ -1,0 +1,163 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+const (
+	ctrlC = "\x03"
+	ctrlZ = "\x1a"
+	// asks prints nothing that its own echo at the prompt could be taken for.
+	asks = `sh -c 'printf "%s? " name; read name; echo "hello $name"'`
+)
+
+// A shell is an interactive bash, with job control.
+type shell struct{ *process }
+
+func (s *site) shell() shell {
+	s.t.Helper()
+	sh := shell{s.with("PS1=prompt> ").startAtTerminal("bash", "--norc", "--noprofile", "--noediting", "-i")}
+	sh.stdout.await("prompt> ")
+	return sh
+}
+
+func (sh shell) enter(line string) { sh.send(line + "\n") }
+
+func (sh shell) expectCode(code string) {
+	sh.t.Helper()
+	sh.stdout.await("prompt> ")
+	sh.enter("echo code=$?.")
+	sh.stdout.await("code=" + code + ".")
+	sh.stdout.await("prompt> ")
+}
+
+func (sh shell) answer() {
+	sh.t.Helper()
+	sh.enter("world")
+	sh.stdout.await("hello world")
+}
+
+func TestCommandReadsTheTerminal(t *testing.T) {
+	t.Parallel()
+	sh := newSite(t, 1).shell()
+	for _, line := range []string{
+		"quorate lock a -- " + asks,
+		"quorate lock a -- " + asks + " | cat",
+		"quorate lock a -- quorate lock b -- " + asks,
+		`echo | quorate lock a -c 'printf "%s? " name; read name </dev/tty; echo "hello $name"'`,
+		// The script that called quorate gets the terminal back.
+		"(quorate lock a -- true; " + asks + ")",
+		"(quorate lock a -- ./missing-interpreter; " + asks + ")",
+	} {
+		sh.enter(`echo '#!/no/such/shell' > missing-interpreter; chmod +x missing-interpreter; ` + line)
+		sh.stdout.await("name? ")
+		sh.answer()
+		sh.expectCode("0")
+	}
+}
+
+func TestPagerKeepsTheTerminal(t *testing.T) {
+	t.Parallel()
+	sh := newSite(t, 1).shell()
+	sh.enter("quorate lock a -c 'echo; until test -e over; do sleep 0.05; done' | { read; " + asks + " </dev/tty; touch over; }")
+	sh.stdout.await("name? ")
+	sh.answer()
+	sh.expectCode("0")
+}
+
+func TestCtrlCEndsTheCommandAndTheScript(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.write("script", "quorate lock a -- "+asks+"\ntouch carried-on\n", 0o644)
+	sh := s.shell()
+	sh.enter("bash script")
+	sh.stdout.await("name? ")
+	sh.send(ctrlC)
+	sh.expectCode("130")
+
+	holder := s.hold("a")
+	sh.enter("bash script")
+	sh.stdout.await("waiting for a")
+	sh.send(ctrlC)
+	sh.expectCode("130")
+	if _, err := os.Stat(filepath.Join(s.dir, "carried-on")); err == nil {
+		t.Error("the script carried on after Ctrl-C")
+	}
+	holder.release()
+}
+
+func TestCtrlZSuspendsAndFgResumes(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	sh := s.shell()
+	for _, pipe := range []string{"", " | cat"} {
+		sh.enter("quorate lock a -- " + asks + pipe)
+		sh.stdout.await("name? ")
+		sh.send(ctrlZ)
+		sh.stdout.await("Stopped")
+		sh.stdout.await("prompt> ")
+		s.run(1, "lock", "-n", "a", "true")
+		sh.enter("fg")
+		sh.answer()
+		sh.expectCode("0")
+	}
+}
+
+func TestBackgroundCommandStopsForInput(t *testing.T) {
+	t.Parallel()
+	sh := newSite(t, 1).shell()
+	sh.enter("set -b; quorate lock a -- " + asks + " &")
+	sh.stdout.await("Stopped")
+	sh.enter("fg")
+	sh.answer()
+	sh.expectCode("0")
+}
+
+func TestSuspendedCommandDoesNotResumeWithoutTheLock_L1(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3).with("QUORATE_LEASE=2s")
+	sh := s.shell()
+	sh.enter("quorate lock a -- " + asks)
+	sh.stdout.await("name? ")
+	sh.send(ctrlZ)
+	sh.stdout.await("prompt> ")
+	s.run(0, "lock", "a", "true")
+	sh.enter("fg")
+	sh.stdout.await("quorate: stopped sh")
+	sh.expectCode("75")
+}
+
+func TestTerminalWithoutAShell(t *testing.T) {
+	t.Parallel()
+	p := newSite(t, 1).startAtTerminal(binary, "lock", "a", "-c", "echo ready; read line; echo got $line; read line")
+	p.stdout.await("ready")
+	p.send(ctrlZ) // nobody could undo a suspension
+	p.stdout.await("^Z")
+	p.send("this\n")
+	p.stdout.await("got this")
+	p.send(ctrlC)
+	p.expect(130)
+}
+
+func TestWaitsShowProgressAtATerminal(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3)
+	holder := s.hold("--identity", "alice\x1b[2J", "a")
+	s.startAtTerminal(binary, "lock", "-n", "a", "true").expect(1).stdout.has("a is busy: held by alice")
+	p := s.startAtTerminal(binary, "lock", "a", "true")
+	p.stdout.await(`waiting for a: held by alice\x1b[2J`)
+	holder.release()
+	p.expect(0).stdout.lacks("\x1b", "\n")
+
+	s.run(0, "latch", "create", "ready", "--ids", "db,api")
+	p = s.startAtTerminal(binary, "latch", "wait", "ready")
+	p.stdout.await("0 of 2 arrived, missing api, db")
+	s.run(0, "latch", "arrive", "ready", "api")
+	p.stdout.await("1 of 2 arrived, missing db")
+	s.run(0, "latch", "arrive", "ready", "db")
+	p.expect(0).stdout.has("ready: open, 2 of 2 arrived")
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/rwlock"
+)
+
+func whoCommand(s *settings) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "who NAME",
+		Short:             "Show who holds a lock, and who waits for it",
+		Example:           "  quorate who deploy\n  quorate who --json deploy | jq -r '.holders[].identity'",
+		Args:              arguments("NAME"),
+		ValidArgsFunction: completeLock(s, cobra.ShellCompDirectiveNoFileComp),
+	}
+	out := newPrinter(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return s.withGroup(cmd.Context(), func(g *node.Group) error {
+			info, err := rwlock.New(g, args[0]).Inspect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return out.print(newLockReport(info))
+		})
+	}
+	return cmd
+}
+
+type claimReport struct {
+	Identity   string  `json:"identity"`
+	Mode       string  `json:"mode"`
+	AgeSeconds float64 `json:"age_seconds"`
+	Revoked    bool    `json:"revoked"`
+}
+
+func newClaimReports(claims []rwlock.Claim) []claimReport {
+	reports := make([]claimReport, len(claims))
+	for i, c := range claims {
+		reports[i] = claimReport{Identity: c.Identity, Mode: "read", AgeSeconds: c.Age.Seconds(), Revoked: c.Revoked}
+		if c.Write {
+			reports[i].Mode = "write"
+		}
+	}
+	return reports
+}
+
+func (c claimReport) String() string {
+	var revoked string
+	if c.Revoked {
+		revoked = ", revoked"
+	}
+	return fmt.Sprintf("%s (%s, %s%s)", c.Identity, c.Mode, formatSeconds(c.AgeSeconds), revoked)
+}
+
+type lockReport struct {
+	Name    string        `json:"name"`
+	Holders []claimReport `json:"holders"`
+	Waiters []claimReport `json:"waiters"`
+}
+
+func newLockReport(info rwlock.Info) lockReport {
+	return lockReport{info.Name, newClaimReports(info.Holders), newClaimReports(info.Waiters)}
+}
+
+func (r lockReport) summary() string {
+	if len(r.Holders) == 0 {
+		return "no holder on a majority of the nodes"
+	}
+	holders := make([]string, len(r.Holders))
+	for i, c := range r.Holders {
+		holders[i] = c.String()
+	}
+	return "held by " + firstFew(holders)
+}
+
+func (r lockReport) writeText(w io.Writer) {
+	if len(r.Holders)+len(r.Waiters) == 0 {
+		row(w, r.Name+" is free")
+		return
+	}
+	row(w, "STATE", "MODE", "AGE", "IDENTITY")
+	for _, c := range r.Holders {
+		state := "holds"
+		if c.Revoked {
+			state = "revoked"
+		}
+		row(w, state, c.Mode, formatSeconds(c.AgeSeconds), c.Identity)
+	}
+	for _, c := range r.Waiters {
+		row(w, "waits", c.Mode, formatSeconds(c.AgeSeconds), c.Identity)
+	}
+}
