@@ -3,6 +3,7 @@ package latch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/quorate/quorate/internal/link"
@@ -78,7 +79,20 @@ func (l *Latch) ArriveAndWait(ctx context.Context, id string) (*Latch, error) {
 	if err := l.Wait(ctx); err != nil {
 		return nil, err
 	}
-	return l.Reset(ctx)
+	next, err := l.Reset(ctx)
+	if errors.Is(err, ErrDeleted) { // by a faster party; this round was passed all the same
+		next = l.following()
+		next.finish(err)
+		return next, nil
+	}
+	return next, err
+}
+
+// following returns a handle on the next round, for when that is over already.
+func (l *Latch) following() *Latch {
+	header := l.header
+	header.Round = header.Round.Next()
+	return l.coordinator.newHandle(l.name, header, false)
 }
 
 // Expect tells a latch from [NewOpen] how many arrivals this round has in all.
@@ -119,12 +133,10 @@ func (l *Latch) Reset(ctx context.Context) (*Latch, error) {
 		if outcome := v.OutcomeOf(next); outcome == store.Deleted || outcome == store.Expired {
 			return nil, failure(v, next)
 		}
-		header := v.Header
-		if v.Round != next { // that round is over too
-			header = l.header
-			header.Round = next
+		if v.Round != next {
+			return l.following(), nil
 		}
-		return l.coordinator.newHandle(l.name, header, false), nil
+		return l.coordinator.newHandle(l.name, v.Header, false), nil
 	}})
 	return r.handle, err
 }

@@ -99,7 +99,7 @@ func (l *Latch) Close() error {
 
 // Wait returns nil when the count reaches zero, and Err if the round fails. If
 // ctx runs out of time, the error also says how many arrivals are left, and on a
-// named latch the first few of them.
+// named latch the first few of them, as far as that can be learned in 80 ms.
 func (l *Latch) Wait(ctx context.Context) (err error) {
 	g := l.coordinator.group
 	began := g.Clock.Now()

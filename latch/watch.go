@@ -118,7 +118,7 @@ func (c *coordinator) recall(e *errand, now clock.Time) (again []*call) {
 			continue
 		}
 		if m.patient && errors.Is(e.err, node.ErrNoQuorum) && !quorum.Permanent(e.err) {
-			again = append(again, m)
+			m.checked, again = false, append(again, m)
 		} else if m.ctx.Err() == nil {
 			m.reply <- result{err: e.err}
 		}

@@ -191,10 +191,14 @@ func (t *table) schedule(c *claim, now clock.Time) {
 			due = min(due, s.askAt)
 		}
 	}
-	if due != c.due {
-		c.due = due
-		heap.Fix(&t.timers, c.slot)
+	if due < c.due { // a review that comes early is cheaper than a move in the heap for every event
+		t.setTimer(c, due)
 	}
+}
+
+func (t *table) setTimer(c *claim, due clock.Time) {
+	c.due = due
+	heap.Fix(&t.timers, c.slot)
 }
 
 // reviewAll reviews every posted claim, after prepare has seen it.

@@ -199,7 +199,9 @@ func (t *table) tick(now clock.Time) (next clock.Time) {
 		next = min(next, t.watch(i, now))
 	}
 	for len(t.timers) > 0 && t.timers[0].due <= now {
-		t.review(t.timers[0], now)
+		c := t.timers[0]
+		t.setTimer(c, clock.Never)
+		t.review(c, now)
 	}
 	if len(t.timers) > 0 {
 		next = min(next, t.timers[0].due)
