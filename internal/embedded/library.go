@@ -29,6 +29,28 @@ func correctLibrary(l *lua.LState) {
 	replace(l.GetGlobal("string").(*lua.LTable), "match", rememberingMatch)
 	l.SetFuncs(l.GetGlobal("table").(*lua.LTable), map[string]lua.LGFunction{"concat": concat})
 	l.SetFuncs(globals, map[string]lua.LGFunction{"pcall": protectedCall(l), "error": raiseError})
+	l.SetFuncs(l.GetMetatable(lua.LString("")).(*lua.LTable), map[string]lua.LGFunction{
+		"__add": decimalArithmetic(func(a, b float64) float64 { return a + b }),
+		"__sub": decimalArithmetic(func(a, b float64) float64 { return a - b }),
+		"__mul": decimalArithmetic(func(a, b float64) float64 { return a * b }),
+		"__div": decimalArithmetic(func(a, b float64) float64 { return a / b }),
+		"__mod": decimalArithmetic(func(a, b float64) float64 { return a - math.Floor(a/b)*b }),
+		"__pow": decimalArithmetic(math.Pow),
+	})
+}
+
+// decimalArithmetic is an operator on numbers given as text. gopher-lua would
+// read "0100" as octal.
+func decimalArithmetic(operator func(a, b float64) float64) lua.LGFunction {
+	operand := func(l *lua.LState, i int) float64 {
+		if text, ok := l.Get(i).(lua.LString); ok {
+			if f, err := strconv.ParseFloat(strings.TrimSpace(string(text)), 64); err == nil {
+				return f
+			}
+		}
+		return float64(l.CheckNumber(i))
+	}
+	return func(l *lua.LState) int { return push(l, lua.LNumber(operator(operand(l, 1), operand(l, 2)))) }
 }
 
 func formatNumber(n lua.LNumber, digits int) string {

@@ -39,6 +39,8 @@ func TestScriptsBehaveAsOnARealServer(t *testing.T) {
 	for _, source := range []string{
 		`return {1, 2.9, -2.9, 'a', true, false, {KEYS[1], ARGV[1]}, nil, 'unreached'}`,
 		`return`,
+		`return {1 + '00001000', '010' - 1, '010' * '010', '010' / 2, '010' % 4, '010' ^ 2, 1 + '0x10'}`,
+		`return 1 + 'x'`,
 		`return redis.status_reply('FINE')`,
 		`return redis.error_reply('BAD thing')`,
 		`return undefined`,
