@@ -89,6 +89,7 @@ type call struct {
 	patient bool                                 // it rides out a lost quorum
 
 	ctx   context.Context //nolint:containedctx // travels with the message
+	began clock.Time
 	reply chan result
 
 	// Only the coordinator touches these.
@@ -109,15 +110,14 @@ func (c *coordinator) ask(ctx context.Context, m *call) (result, error) {
 	if err := ctx.Err(); err != nil {
 		return result{}, err
 	}
-	began := c.group.Clock.Now()
-	m.ctx, m.reply = ctx, make(chan result, 1)
+	m.ctx, m.began, m.reply = ctx, c.group.Clock.Now(), make(chan result, 1)
 	r, err := actor.Ask(ctx, c.actor, message(m), m.reply)
 	switch {
 	case errors.Is(err, mailbox.ErrClosed):
 		return r, node.ErrClosed
 	case err != nil:
 		c.send((*withdrawal)(m))
-		return r, c.group.Blame(ctx, link.Latches, began)
+		return r, c.group.Blame(ctx, link.Latches, m.began)
 	}
 	return r, r.err
 }

@@ -2,10 +2,12 @@ package latch
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/link"
 	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/register"
 	"github.com/quorate/quorate/internal/store"
@@ -141,6 +143,14 @@ func (e *editErrand) handle(c *coordinator, now clock.Time) {
 	}
 	if e.err != nil {
 		w.readAt = now
+		// A read that has queued behind silent nodes for long need not wait for them again.
+		w.edits = slices.DeleteFunc(w.edits, func(m *call) bool {
+			late := !m.patient && errors.Is(e.err, quorum.ErrNoQuorum) && now.Sub(m.began) > link.Patience/3
+			if late {
+				m.reply <- result{err: e.err}
+			}
+			return late
+		})
 		if quorum.Permanent(e.err) {
 			for l := range w.handles {
 				l.finish(l.wrap(e.err))

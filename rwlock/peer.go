@@ -162,7 +162,7 @@ func (t *table) changed(node int, trouble error, retiredAt, now clock.Time) {
 	}
 	t.reviewAll(now, func(c *claim) {
 		s := &c.seats[node]
-		if s.stamp >= retiredAt {
+		if askedFor := s.until.Add(margin(c.term) - c.term); s.until != 0 && askedFor >= retiredAt {
 			s.until, s.writeUntil = 0, 0
 		}
 		if trouble == nil && s.until <= now {

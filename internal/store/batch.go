@@ -21,6 +21,8 @@ import (
 var (
 	//go:embed lua/marker.lua
 	markerLua string
+	//go:embed lua/queue.lua
+	queueLua string
 	//go:embed lua/lock.lua
 	lockLua string
 	//go:embed lua/latch.lua
@@ -30,7 +32,7 @@ var (
 	//go:embed lua/batch.lua
 	batchLua string
 
-	script    = markerLua + lockLua + latchLua + upkeepLua + batchLua
+	script    = markerLua + queueLua + lockLua + latchLua + upkeepLua + batchLua
 	scriptSum = sha1.Sum([]byte(script)) //nolint:gosec // as above
 	scriptID  = hex.EncodeToString(scriptSum[:])
 )

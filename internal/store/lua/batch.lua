@@ -30,5 +30,5 @@ if #ARGV > lastField then
   finishLatches()
 end
 
-pushNotices()
+if queues then queues.push() end
 return head(reply, 'ok')

@@ -67,7 +67,7 @@ local function upkeepRequests(requests, loadLatch)
       if kind == 'g:' then
         if number(match(text, '^%d+ (%d+) ') or 0) <= now then dead[#dead + 1] = field end
       elseif kind == 'l:' then
-        local queue = decodeQueue(text)
+        local queue = queues.decode(text)
         if queue and #queue == 0 then dead[#dead + 1] = field end
       elseif kind == 'c:' then
         local sound, r = pcall(loadLatch, field, text) -- which also notices an evicted set
