@@ -93,6 +93,8 @@ func (c *claim) order(s *seat, reachable bool) (verb store.Verb, mode store.Mode
 		return store.Wait, c.mode
 	case c.phase == waiting && s.landed:
 		return store.Drop, c.mode // or it would block those who do reach a majority
+	case c.phase == waiting && s.stamp == 0:
+		return store.Drop, c.mode // only to learn whether the node's trouble is for good
 	case c.phase == leaving && (s.landed || c.awaited && s.acked != c.version):
 		return store.Drop, c.mode
 	}
@@ -133,6 +135,8 @@ func (c *claim) nextAsk(s *seat, status store.Status, now clock.Time) clock.Time
 	switch {
 	case s.verb == store.Drop:
 		return now // nothing follows, unless the claim has rejoined meanwhile
+	case s.until > s.stamp && c.phase == waiting:
+		return max(at, now.Add(c.term/6)) // asking gives the grant up, so let the other nodes answer first
 	case s.until > s.stamp:
 		return at
 	case c.phase == holding && s.verb == store.Wait:

@@ -140,9 +140,9 @@ func (c *coordinator) spreadNews(now clock.Time) {
 		h := n.claim.owner
 		switch n.kind {
 		case entered:
-			h.enter(n.claim.end, n.claim.limit)
+			h.enter(n.end, n.claim.limit)
 		case extended:
-			if !h.extend(n.claim.end) && n.claim.phase == holding {
+			if !h.extend(n.end) && n.claim.phase == holding {
 				c.table.release(n.claim, false, now)
 			}
 		case lost:

@@ -49,15 +49,16 @@ type lock struct {
 type news struct {
 	claim *claim
 	kind  newsKind
+	end   clock.Time // of the lease, as it stood then
 	err   error
 }
 
 type newsKind uint8
 
 const (
-	entered  newsKind = iota // it holds the lock, until claim.end
+	entered  newsKind = iota // it holds the lock, until end
 	refused                  // it never will, because of err
-	extended                 // claim.end has moved
+	extended                 // end has moved
 	lost                     // the lease has ended, because of err
 	changed                  // the upgrade or downgrade is over, with err
 	released                 // a majority has dropped it, unless err
@@ -74,7 +75,9 @@ func newTable(group store.GroupID, nodes int, lease time.Duration, failure func(
 	return t
 }
 
-func (t *table) tell(c *claim, kind newsKind, err error) { t.news = append(t.news, news{c, kind, err}) }
+func (t *table) tell(c *claim, kind newsKind, err error) {
+	t.news = append(t.news, news{c, kind, c.end, err})
+}
 
 // ask starts a claim. Its ticket comes from the nodes' clocks, or a client with
 // a slow clock would always jump the queue.
