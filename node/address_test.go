@@ -1,0 +1,109 @@
+package node_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/proptest"
+)
+
+// dialed connects to the addresses without touching the network. It returns
+// where the group tried to go, and the error.
+func dialed(ctx context.Context, cfg node.Config) ([]string, error) {
+	var targets journal[string]
+	cfg.Dial = func(_ context.Context, network, addr string) (net.Conn, error) {
+		targets.add(network + " " + addr)
+		return nil, fmt.Errorf("dial %s %s: refused", network, addr)
+	}
+	g, err := node.Connect(ctx, cfg)
+	if err == nil {
+		err = g.Close()
+	}
+	return slices.Compact(targets.all()), err
+}
+
+var typedAddresses = map[string]string{
+	"cache.invalid:7000":                  "tcp cache.invalid:7000",
+	" \tcache.invalid:7000\n":             "tcp cache.invalid:7000",
+	"cache.invalid":                       "tcp cache.invalid:6379",
+	"redis_1.invalid":                     "tcp redis_1.invalid:6379",
+	"192.0.2.1":                           "tcp 192.0.2.1:6379",
+	"[2001:db8::1]:7000":                  "tcp [2001:db8::1]:7000",
+	"[2001:db8::1]":                       "tcp [2001:db8::1]:6379",
+	"2001:db8::1":                         "tcp [2001:db8::1]:6379",
+	"redis://cache.invalid":               "tcp cache.invalid:6379",
+	"redis://cache.invalid/":              "tcp cache.invalid:6379",
+	"redis://[2001:db8::1]":               "tcp [2001:db8::1]:6379",
+	"REDIS://cache.invalid:7000/2":        "tcp cache.invalid:7000",
+	"Rediss://cache.invalid":              "tcp cache.invalid:6379",
+	"valkey://cache.invalid:7000":         "tcp cache.invalid:7000",
+	"valkeys://cache.invalid:7000":        "tcp cache.invalid:7000",
+	"redis://app:p%2Fw@cache.invalid:700": "tcp cache.invalid:700",
+	"/nonexistent/Redis.sock":             "unix /nonexistent/Redis.sock",
+	"UNIX:///nonexistent/Redis.sock?db=3": "unix /nonexistent/Redis.sock",
+}
+
+func TestAddressesAsPeopleTypeThem(t *testing.T) {
+	t.Parallel()
+	for typed, want := range typedAddresses {
+		got, err := dialed(patient(t), node.Config{Addrs: []string{"", typed, " "}})
+		if !slices.Equal(got, []string{want}) || !errors.Is(err, node.ErrNoQuorum) {
+			t.Errorf("%q dials %q, want %q; error: %v", typed, got, want, err)
+		}
+	}
+}
+
+func TestAddressListWithSpacesAndTrailingComma(t *testing.T) {
+	t.Parallel()
+	c := proptest.Real(t, 3)
+	a := c.Addrs()
+	typed := fmt.Sprintf(" %s, REDIS://%s/ ,valkey://%s,", a[0], a[1], a[2])
+	plain, _ := join(t, c)
+	newStake(t, plain).redeem(t, connect(t, node.Config{Addrs: strings.Split(typed, ",")}))
+}
+
+func FuzzAddress(f *testing.F) {
+	for typed := range typedAddresses {
+		f.Add(typed)
+	}
+	for _, typed := range []string{"", ":", "://", "[", "unix://", "redis://", "redis://h/-1", "redis://h?pool_size=-1", "redis://h?protocol=9", "a b"} {
+		f.Add(typed)
+	}
+	f.Fuzz(func(t *testing.T, typed string) {
+		targets, err := dialed(patient(t), node.Config{Addrs: []string{typed}})
+		if refused := errors.Is(err, node.ErrConfig); refused == (len(targets) > 0) || refused == errors.Is(err, node.ErrNoQuorum) {
+			t.Errorf("%q is neither refused nor dialed: %q, %v", typed, targets, err)
+		}
+	})
+}
+
+// A password with an unescaped delimiter makes a URL parser take its parts for
+// a port, a path or a query, which are things that errors like to quote.
+func FuzzG3NoPasswordLeaks(f *testing.F) {
+	for _, delimiter := range []string{"", "/", "?", "#", "@", ":", "%", " ", ",", "://", "1/", "1#", "1?", "@h/", "@/", "\x00"} {
+		f.Add(delimiter, "")
+		f.Add("", delimiter)
+		f.Add(delimiter, delimiter)
+	}
+	f.Fuzz(func(t *testing.T, before, after string) {
+		password := before + secret + after
+		for _, form := range []string{
+			"redis://:%s@cache.invalid", "rediss://app:%s@cache.invalid:7000/1", "app:%s@cache.invalid:7000",
+			"unix://app:%s@/nonexistent/redis.sock", "redis:/app:%s@cache.invalid", "http://app:%s@cache.invalid",
+		} {
+			var records logbook
+			cfg := node.Config{Addrs: []string{fmt.Sprintf(form, password)}}
+			records.attach(&cfg)
+			targets, err := dialed(patient(t), cfg)
+			if shown := fmt.Sprint(targets, err, records.all()); strings.Contains(shown, secret) {
+				t.Errorf("%q shows its password: %s", cfg.Addrs[0], shown)
+			}
+		}
+	})
+}

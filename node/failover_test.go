@@ -1,0 +1,161 @@
+package node_test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/redisproc"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/rwlock"
+)
+
+// A replicated node is a primary and a replica that count as one node.
+type replicated interface {
+	newClient(*testing.T) redis.UniversalClient
+	// failOver kills the primary, and has the replica take its place.
+	failOver(*testing.T)
+}
+
+type sentinelSet struct {
+	primary, replica *redisproc.Server
+	sentinel         string
+}
+
+func startSentinelSet(t *testing.T) *sentinelSet {
+	t.Helper()
+	port := reservePort(t)
+	s := &sentinelSet{primary: redisproc.Start(t), replica: redisproc.Start(t), sentinel: "127.0.0.1:" + port}
+	follow(t, s.replica.Admin(), s.primary.Admin())
+
+	// A sentinel takes its settings only from a file, which it rewrites.
+	file := filepath.Join(t.TempDir(), "sentinel.conf")
+	check(t, os.WriteFile(file, fmt.Appendf(nil, `bind 127.0.0.1
+port %s
+sentinel monitor main 127.0.0.1 %s 1
+sentinel down-after-milliseconds main 1500
+sentinel failover-timeout main 5000
+`, port, portOf(s.primary.Addr())), 0o600))
+	sentinel := exec.Command(cmp.Or(os.Getenv(redisproc.BinaryEnv), "redis-server"), file, "--sentinel")
+	check(t, sentinel.Start())
+	t.Cleanup(func() {
+		check(t, sentinel.Process.Kill())
+		_ = sentinel.Wait() // reports the kill
+	})
+
+	eventually(t, func() error {
+		admin := redis.NewSentinelClient(&redis.Options{Addr: s.sentinel, DialerRetries: 1})
+		defer admin.Close()
+		replicas, err := admin.Replicas(t.Context(), "main").Result()
+		return cmp.Or(err, unless(len(replicas) == 1 && replicas[0]["master-link-status"] == "ok", "the sentinel knows the replicas %v", replicas))
+	})
+	return s
+}
+
+func (s *sentinelSet) newClient(t *testing.T) redis.UniversalClient {
+	return closeLater(t, redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: []string{s.sentinel}}))
+}
+
+func (s *sentinelSet) failOver(t *testing.T) {
+	s.primary.Kill()
+	awaitInfo(t, s.replica.Admin(), "replication", "role", "master")
+}
+
+// redisCluster has two shards. The primary has the default namespace's slot.
+type redisCluster struct{ primary, replica, otherShard *redisproc.Server }
+
+func startRedisCluster(t *testing.T) *redisCluster {
+	t.Helper()
+	start := func() *redisproc.Server {
+		return redisproc.Start(t, "--cluster-enabled", "yes", "--repl-diskless-sync-delay", "0")
+	}
+	c := &redisCluster{start(), start(), start()}
+	ctx, primary := t.Context(), c.primary.Admin()
+	slot := int(must(primary.ClusterKeySlot(ctx, hashKey).Result())(t))
+	check(t, primary.ClusterAddSlotsRange(ctx, 0, slot).Err())
+	check(t, c.otherShard.Admin().ClusterAddSlotsRange(ctx, slot+1, 16383).Err())
+	check(t, primary.ClusterMeet(ctx, "127.0.0.1", portOf(c.replica.Addr())).Err())
+	check(t, primary.ClusterMeet(ctx, "127.0.0.1", portOf(c.otherShard.Addr())).Err())
+	check(t, c.replica.Admin().ClusterMeet(ctx, "127.0.0.1", portOf(c.otherShard.Addr())).Err())
+	id := must(primary.Do(ctx, "CLUSTER", "MYID").Text())(t)
+	eventually(t, func() error { return c.replica.Admin().ClusterReplicate(ctx, id).Err() })
+	awaitInfo(t, c.replica.Admin(), "replication", "master_link_status", "up")
+	for _, server := range []*redisproc.Server{c.primary, c.replica, c.otherShard} {
+		eventually(t, func() error {
+			info, err := server.Admin().ClusterInfo(ctx).Result()
+			return cmp.Or(err, unless(strings.Contains(info, "cluster_state:ok"), "%s", info))
+		})
+	}
+	return c
+}
+
+func (c *redisCluster) newClient(t *testing.T) redis.UniversalClient {
+	return closeLater(t, redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs:                      []string{c.otherShard.Addr(), c.replica.Addr()},
+		ClusterStateReloadInterval: time.Hour, // the group must find the new primary without this
+	}))
+}
+
+func (c *redisCluster) failOver(t *testing.T) {
+	c.primary.Kill()
+	check(t, c.replica.Admin().Do(t.Context(), "CLUSTER", "FAILOVER", "TAKEOVER").Err()) // one of two primaries cannot elect it
+}
+
+func TestG5FailoverUnderLoad(t *testing.T) {
+	type layout struct {
+		start func(*testing.T) replicated
+		plain int // how many ordinary nodes stand beside it
+	}
+	sentinel := func(t *testing.T) replicated { return startSentinelSet(t) }
+	cluster := func(t *testing.T) replicated { return startRedisCluster(t) }
+	inParallel(t, map[string]layout{
+		"Sentinel alone": {sentinel, 0}, "Sentinel among three": {sentinel, 2},
+		"Cluster alone": {cluster, 0}, "Cluster among three": {cluster, 2},
+	}, func(t *testing.T, l layout) {
+		set := l.start(t)
+		var plain []*redisproc.Server
+		for range l.plain {
+			plain = append(plain, redisproc.Start(t))
+		}
+		var records logbook
+		var groups []*node.Group
+		for range 3 {
+			cfg := node.Config{Clients: []redis.UniversalClient{set.newClient(t)}, Lease: lease}
+			for _, server := range plain {
+				cfg.Clients = append(cfg.Clients, server.Admin())
+			}
+			records.attach(&cfg)
+			groups = append(groups, connect(t, cfg))
+		}
+		awaitService(t, groups[0])
+		s := newStake(t, groups[0])
+		game := startContest(t, groups...)
+		game.awaitTurns(t)
+
+		before := len(records.matching(sitsOut))
+		set.failOver(t)
+		eventually(t, func() error {
+			return unless(len(records.matching(sitsOut)) > before, "the new primary did not sit out: %q", records.all())
+		})
+		for _, g := range groups {
+			awaitService(t, g)
+		}
+		game.awaitTurns(t)
+		game.stop()
+
+		if l.plain == 0 {
+			wantError(t, s.held.Err(), rwlock.ErrLost)
+			check(t, usable(patient(t), groups[1], "afterwards"))
+			return
+		}
+		illnesses["READONLY"](t, plain[0].Admin()) // now the new primary is needed
+		s.redeem(t, groups[1])
+	})
+}

@@ -1,0 +1,72 @@
+package node_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/latch"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/proptest"
+	"github.com/quorate/quorate/rwlock"
+)
+
+var awkwardNames = []string{
+	"a", "A", "a ", " a", "a:b", "{a}:b:c", "{a}", "{b}", "{}", "}{", "marker", "l:a", "c:a", "*", "a|b;c,d",
+	"%7Ba%7D", "\x00", "a\x00", "\xff\xfe", "\xff\xfd", "\r\n", "!", "*1", "名前", strings.Repeat("n", 1024),
+}
+
+// wantDistinctNames holds all the locks at once, and gives every latch a count of its own.
+func wantDistinctNames(t *testing.T, g *node.Group) {
+	t.Helper()
+	ctx := patient(t)
+	var latches []*latch.Latch
+	for i, name := range awkwardNames {
+		must(rwlock.New(g, name).Lock(ctx))(t)
+		latches = append(latches, must(latch.New(ctx, g, name, i+1))(t))
+		check(t, latches[i].Arrive(ctx, name))
+	}
+	for i, l := range latches {
+		wantCount(t, l, i)
+		if got := must(l.Arrived(ctx))(t); !slices.Equal(got, awkwardNames[i:i+1]) {
+			t.Errorf("the id %q came back as %q", awkwardNames[i], got)
+		}
+	}
+	var lockNames, latchNames []string
+	for info, err := range rwlock.List(ctx, g) {
+		lockNames = append(lockNames, must(info.Name, err)(t))
+	}
+	for info, err := range latch.List(ctx, g) {
+		latchNames = append(latchNames, must(info.Name, err)(t))
+	}
+	if want := slices.Sorted(slices.Values(awkwardNames)); !slices.Equal(lockNames, want) || !slices.Equal(latchNames, want) {
+		t.Errorf("listed the locks %q and the latches %q, want %q", lockNames, latchNames, want)
+	}
+}
+
+func TestAwkwardNamesStayDistinct(t *testing.T) {
+	t.Parallel()
+	g, _ := join(t, proptest.Real(t, 3), proptest.WithLease(longLease))
+	wantDistinctNames(t, g)
+}
+
+func TestAwkwardNamesAndNamespacesOnACluster(t *testing.T) {
+	t.Parallel()
+	client := startRedisCluster(t).newClient(t)
+	for _, namespace := range []string{"", "{}", "}", "a}:b"} {
+		wantDistinctNames(t, connect(t, node.Config{Clients: []redis.UniversalClient{client}, Namespace: namespace}))
+	}
+}
+
+func TestNamespacesAreUnrelated(t *testing.T) {
+	t.Parallel()
+	c := proptest.Real(t, 1)
+	for i, namespace := range []string{"a", "A", "{a}", "%7Ba%7D", "a}:state", "a b", "\xff"} {
+		g := connect(t, node.Config{Addrs: c.Addrs(), Namespace: namespace, Lease: longLease + time.Duration(i)*time.Second})
+		must(rwlock.New(g, "name").TryLock(patient(t)))(t)
+		must(latch.New(patient(t), g, "name", i+1))(t)
+	}
+}

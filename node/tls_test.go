@@ -1,0 +1,101 @@
+package node_test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/internal/redisproc"
+	"github.com/quorate/quorate/node"
+)
+
+// credentials is a self-signed certificate for 127.0.0.1, good for a server, a
+// client, and as the authority of both.
+type credentials struct {
+	certFile, keyFile string
+	pair              []tls.Certificate
+	roots             *x509.CertPool
+}
+
+func newCredentials(t *testing.T) credentials {
+	t.Helper()
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: rand.Text()},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore:   time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IsCA: true, BasicConstraintsValid: true,
+		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	write := func(kind string, der []byte) string {
+		file := filepath.Join(t.TempDir(), "file.pem")
+		check(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+		return file
+	}
+	c := credentials{
+		certFile: write("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))(t)),
+		keyFile:  write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))(t)),
+		roots:    x509.NewCertPool(),
+	}
+	c.pair = append(c.pair, must(tls.LoadX509KeyPair(c.certFile, c.keyFile))(t))
+	c.roots.AddCert(c.pair[0].Leaf)
+	return c
+}
+
+// startTLS returns the addresses of three servers' TLS ports.
+func (c credentials) startTLS(t *testing.T, authenticateClients string) (addrs []string) {
+	t.Helper()
+	for range 3 {
+		port := reservePort(t)
+		redisproc.Start(t, "--tls-port", port, "--tls-cert-file", c.certFile, "--tls-key-file", c.keyFile,
+			"--tls-ca-cert-file", c.certFile, "--tls-auth-clients", authenticateClients)
+		addrs = append(addrs, "127.0.0.1:"+port)
+	}
+	return addrs
+}
+
+func withScheme(scheme string, addrs []string) (urls []string) {
+	for _, addr := range addrs {
+		urls = append(urls, scheme+"://"+addr)
+	}
+	return urls
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	ours := newCredentials(t)
+	addrs, trusting := ours.startTLS(t, "no"), &tls.Config{RootCAs: ours.roots}
+
+	g := connect(t, node.Config{Addrs: addrs, TLS: trusting})
+	newStake(t, g).redeem(t, connect(t, node.Config{Addrs: withScheme("rediss", addrs), TLS: trusting, Dial: new(net.Dialer).DialContext}))
+	if trusting.ServerName != "" {
+		t.Error("the caller's tls.Config was changed")
+	}
+	for name, cfg := range map[string]node.Config{
+		"system roots": {Addrs: withScheme("rediss", addrs)},
+		"other roots":  {Addrs: addrs, TLS: &tls.Config{RootCAs: newCredentials(t).roots}},
+		"other name":   {Addrs: addrs, TLS: &tls.Config{RootCAs: ours.roots, ServerName: "other.invalid"}},
+	} {
+		t.Run(name, func(t *testing.T) { wantError(t, refusal(t, cfg), node.ErrConfig, "TLS") })
+	}
+	wantError(t, refusal(t, node.Config{Addrs: addrs}), node.ErrNoQuorum)
+}
+
+func TestTLSClientCertificates(t *testing.T) {
+	t.Parallel()
+	ours := newCredentials(t)
+	cfg := node.Config{Addrs: ours.startTLS(t, "yes"), TLS: &tls.Config{RootCAs: ours.roots, Certificates: ours.pair}}
+	newStake(t, connect(t, cfg)).redeem(t, connect(t, cfg))
+
+	cfg.TLS = &tls.Config{RootCAs: ours.roots}
+	wantError(t, refusal(t, cfg), node.ErrConfig, "certificate")
+}

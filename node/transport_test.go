@@ -1,0 +1,77 @@
+package node_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/redisproc"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/proptest"
+)
+
+func TestUnixSockets(t *testing.T) {
+	t.Parallel()
+	dir := shortTempDir(t)
+	var paths []string
+	for i := range 3 {
+		paths = append(paths, filepath.Join(dir, strconv.Itoa(i)+".sock"))
+		redisproc.Start(t, "--unixsocket", paths[i])
+	}
+	newStake(t, connect(t, node.Config{Addrs: paths})).redeem(t, connect(t, node.Config{Addrs: withScheme("unix", paths)}))
+}
+
+func TestAnotherDatabase(t *testing.T) {
+	t.Parallel()
+	c := proptest.Real(t, 3)
+	setUser(t, c, documentedRules()...)
+	inDatabase := func(number string) node.Config {
+		cfg := userConfig(c)
+		for i, addr := range cfg.Addrs {
+			cfg.Addrs[i] = "redis://" + addr + "/" + number
+		}
+		return cfg
+	}
+	s := newStake(t, connect(t, inDatabase("5")))
+	if keys := must(c.Admin(0).DBSize(t.Context()).Result())(t); keys != 0 {
+		t.Errorf("database 0 has %d keys", keys)
+	}
+
+	// Databases share their channels, so the opening of a namesake is heard here too.
+	ctx := patient(t)
+	check(t, usable(ctx, connect(t, inDatabase("6")), stakeName))
+	s.redeem(t, connect(t, inDatabase("5")))
+
+	wantError(t, refusal(t, inDatabase("99")), node.ErrConfig, "database")
+}
+
+// With a lease of an hour, the hand-off can only come by a push.
+func TestBothProtocols(t *testing.T) {
+	inParallel(t, map[string]int{"RESP2": 2, "RESP3": 3}, func(t *testing.T, protocol int) {
+		c := proptest.Real(t, 3)
+		byURL, byClient := node.Config{Lease: longLease}, node.Config{}
+		for _, addr := range c.Addrs() {
+			byURL.Addrs = append(byURL.Addrs, fmt.Sprintf("redis://%s?protocol=%d", addr, protocol))
+			byClient.Clients = append(byClient.Clients, closeLater(t, redis.NewClient(&redis.Options{Addr: addr, Protocol: protocol})))
+		}
+		a, b := connect(t, byURL), connect(t, byClient)
+		newStake(t, a).redeem(t, b)
+		startContest(t, a, b).awaitTurns(t)
+
+		for line := range strings.Lines(must(c.Admin(0).ClientList(t.Context()).Result())(t)) {
+			told := strings.Contains(line, " resp=") // from Redis 7 on
+			if told && strings.Contains(line, "cmd=eval") && !strings.Contains(line, fmt.Sprint(" resp=", protocol)) {
+				t.Errorf("a connection speaks the other protocol: %s", line)
+			}
+		}
+	})
+}
+
+func TestG3ClusterNodeInAddrsIsErrConfig(t *testing.T) {
+	t.Parallel()
+	wantError(t, refusal(t, node.Config{Addrs: []string{startRedisCluster(t).otherShard.Addr()}}), node.ErrConfig, "Clients")
+}
