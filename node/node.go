@@ -39,16 +39,17 @@ type node struct {
 	actor *actor.Actor[*link.Request]
 
 	// Only the actor touches these.
-	sender  *store.Sender
-	batch   store.Batch
-	locks   *link.Request // goes before the backlog, since leases depend on it
-	backlog []*link.Request
-	hiccups int
-	retries backoff.BackOff
-	retryAt clock.Time
-	offset  clock.Offset
-	served  store.Incarnation // the first that this group saw ready, or knew to have a past
-	logged  string
+	sender   *store.Sender
+	batch    store.Batch
+	locks    *link.Request // goes before the backlog, since leases depend on it
+	backlog  []*link.Request
+	hiccups  int
+	unproven bool // it refused writes, and has since taken only lock orders
+	retries  backoff.BackOff
+	retryAt  clock.Time
+	offset   clock.Offset
+	served   store.Incarnation // the first that this group saw ready, or knew to have a past
+	logged   string
 
 	// The actor writes these, and anybody reads them.
 	standing  atomic.Pointer[link.Standing]
@@ -119,7 +120,7 @@ func (n *node) exchange() {
 	var locks *link.Request
 	var calls []*link.Request
 	down := n.Standing().Down
-	probing := down != nil && !errors.Is(down, store.ErrRefused)
+	probing := down != nil && (n.unproven || !errors.Is(down, store.ErrRefused))
 	if !probing {
 		locks, calls = n.take()
 	}
@@ -131,7 +132,9 @@ func (n *node) exchange() {
 		n.hiccups = 0
 	}
 	hiccup := n.hiccups <= maxHiccups && isHiccup(err, down == nil && n.hiccups == 1)
-	if !hiccup {
+	// A full node takes a batch that has a release, so only an empty one shows that it is well.
+	n.unproven = err == nil && locks != nil && errors.Is(down, store.ErrRefused)
+	if !hiccup && !n.unproven {
 		down = err
 	}
 	standing := n.publish(reply, down)

@@ -117,7 +117,10 @@ func (n *node) report(s *link.Standing) {
 	case errors.Is(trouble, errUnscheduled):
 		return // a moment later it has been founded, or its sit-out has an end
 	case trouble == nil && n.RetiredAt() != clock.Never:
-		return // the keeper reports that, once it is sure that the node still answers
+		if n.logged != "node is down" {
+			return // the keeper reports that, once it is sure that the node still answers
+		}
+		level, message, trouble = slog.LevelError, "node is retired", link.ErrRetired
 	case trouble == nil:
 		level, message = slog.LevelInfo, "node is in service"
 	case sitting:
