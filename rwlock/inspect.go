@@ -22,7 +22,7 @@ type Info struct {
 	Name    string
 	Holders []Claim
 	// Waiters are in the order of the queue. Of each group, the nodes know only
-	// the oldest waiter and the readers next to it.
+	// the waiters up to its oldest writer.
 	Waiters []Claim
 }
 

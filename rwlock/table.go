@@ -32,14 +32,13 @@ type table struct {
 	news      []news
 }
 
-// A lock is this group's part in one name. Only the oldest waiter, with the
-// readers next to it, is posted to the nodes; the others wait here.
+// A lock is this group's part in one name. Its waiters up to the oldest writer
+// are posted to the nodes; the others wait here, as they could not enter anyway.
 type lock struct {
-	field   string
-	queue   list.List // of *claim
-	posted  int       // claims that have left the queue and are not gone
-	waiters int       // of those, how many still wait, tries aside
-	writing bool      // the last such waiter is a writer
+	field  string
+	queue  list.List // of *claim
+	posted int       // claims that have left the queue and are not gone
+	writer bool      // one of those is a writer that still waits, and no try
 
 	batch uint64 // the last batch that had an order for it,
 	rank  int    // and its place there
@@ -92,23 +91,21 @@ func (t *table) ask(c *claim, ticket clock.NodeTime, now clock.Time) {
 	case c.try && c.lock.posted >= maxPosted:
 		c.phase = gone
 		t.tell(c, refused, ErrBusy)
-	case c.try || c.lock.queue.Len() == 0 && c.lock.admits(c):
+	case c.try || c.lock.queue.Len() == 0 && c.lock.admits():
 		t.post(c, now)
 	default:
 		c.place = c.lock.queue.PushBack(c)
 	}
 }
 
-func (l *lock) admits(c *claim) bool {
-	return l.posted < maxPosted && (l.waiters == 0 || !l.writing && c.mode == store.Read)
-}
+func (l *lock) admits() bool { return l.posted < maxPosted && !l.writer }
 
 func (t *table) post(c *claim, now clock.Time) {
 	c.phase, c.seats, c.patience = waiting, make([]seat, len(t.peers)), clock.Never
 	if c.lock.posted++; c.try {
 		c.patience = now.Add(link.Patience)
 	} else {
-		c.lock.waiters, c.lock.writing = c.lock.waiters+1, c.mode == store.Write
+		c.lock.writer = c.mode == store.Write
 	}
 	t.claims[c.serial], c.due = c, clock.Never
 	heap.Push(&t.timers, c)
@@ -118,12 +115,8 @@ func (t *table) post(c *claim, now clock.Time) {
 
 // advance posts the waiters whose turn has come, and forgets a lock that nobody wants.
 func (t *table) advance(l *lock, name string, now clock.Time) {
-	for l.queue.Len() > 0 {
-		next, _ := l.queue.Front().Value.(*claim)
-		if !l.admits(next) {
-			return
-		}
-		l.queue.Remove(next.place)
+	for l.queue.Len() > 0 && l.admits() {
+		next, _ := l.queue.Remove(l.queue.Front()).(*claim)
 		t.post(next, now)
 	}
 	if l.posted == 0 {
@@ -133,9 +126,9 @@ func (t *table) advance(l *lock, name string, now clock.Time) {
 
 // setPhase moves a posted claim on, and lets the next waiters follow it.
 func (t *table) setPhase(c *claim, phase phase, now clock.Time) {
-	vacates := c.phase == waiting && !c.try
+	vacates := c.phase == waiting && !c.try && c.mode == store.Write
 	if c.phase = phase; vacates {
-		c.lock.waiters--
+		c.lock.writer = false
 	}
 	if phase == gone {
 		c.lock.posted--
