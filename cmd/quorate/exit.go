@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -44,6 +45,12 @@ var exitCodes = []struct {
 	{exitNoQuorum, []error{node.ErrNoQuorum}},
 	{exitBusy, []error{rwlock.ErrBusy, context.DeadlineExceeded}},
 }
+
+// fieldsAsFlags turns the library's advice to programmers into advice for us.
+var fieldsAsFlags = strings.NewReplacer(
+	"Config.Addrs", "--addrs", " Addrs[", " --addrs[", "Config.Lease", "--lease",
+	"Config.Identity", "--identity", "Config.Namespace", "--namespace", "another Namespace", "another --namespace",
+)
 
 // An exitError ends the program with a code, silently if it has no cause.
 type exitError struct {
@@ -109,7 +116,11 @@ func exitCode(err error) int {
 func exit(cmd *cobra.Command, err error) {
 	code := exitCode(err)
 	if err != nil && err.Error() != "" {
-		notef("%v", err)
+		message := err.Error()
+		if code == exitConfig {
+			message = fieldsAsFlags.Replace(message)
+		}
+		notef("%s", message)
 		if code == exitUsage {
 			fmt.Fprintf(os.Stderr, "Try '%s --help'.\n", cmd.CommandPath())
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -30,10 +31,14 @@ may be run again. Without one, every call counts. A latch made with --ids needs 
 		Example: "  quorate latch arrive ready db\n  quorate latch arrive shards \"$(hostname)\"",
 		Args:    arguments("NAME", "[ID]"),
 	}, func(ctx context.Context, l *latch.Latch, args []string) (*latch.Latch, error) {
-		if len(args) == 0 {
-			return l, l.CountDown(ctx)
+		if len(args) > 0 {
+			return l, l.Arrive(ctx, args[0])
 		}
-		return l, l.Arrive(ctx, args[0])
+		err := l.CountDown(ctx)
+		if errors.Is(err, latch.ErrUnknownID) {
+			err = exitError{exitLatch, errors.New("this latch waits for named ids: write quorate latch arrive NAME ID")}
+		}
+		return l, err
 	})
 }
 
@@ -127,7 +132,7 @@ func confirm(ctx context.Context, out *printer, name string, l *latch.Latch) err
 		return nil
 	}
 	if l == nil {
-		return out.print(deletionReport{Name: name, State: "deleted"})
+		return out.print(outcomeReport{Name: name, State: stateDeleted})
 	}
 	r, err := inspectLatch(ctx, l)
 	if err != nil {

@@ -17,6 +17,7 @@ const (
 	stateWaiting latchState = "waiting"
 	stateOpen    latchState = "open"
 	stateFailed  latchState = "failed"
+	stateDeleted latchState = "deleted"
 )
 
 type latchReport struct {
@@ -39,7 +40,7 @@ type latchReport struct {
 func newLatchReport(info latch.Info) latchReport {
 	r := latchReport{
 		Name: info.Name, State: stateWaiting, Error: errorText(info.Err), Round: info.Round,
-		Arrived: info.Arrived, Named: info.Named, Deadline: info.Deadline, ttl: info.TTL, err: info.Err,
+		Arrived: info.Arrived, Named: info.Named, Deadline: info.Deadline.Round(time.Millisecond), ttl: info.TTL, err: info.Err,
 	}
 	switch {
 	case info.Open:
@@ -118,7 +119,7 @@ func (r latchReport) writeText(w io.Writer) {
 		row(w, "ttl", formatDuration(r.ttl))
 	}
 	if !r.Deadline.IsZero() {
-		row(w, "deadline", r.Deadline.Format(time.RFC3339))
+		row(w, "deadline", r.Deadline.Round(time.Second).Format(time.RFC3339))
 	}
 }
 
@@ -127,9 +128,11 @@ type briefLatchReport struct{ latchReport }
 
 func (r briefLatchReport) writeText(w io.Writer) { row(w, r.Name+": "+r.summary()) }
 
-type deletionReport struct {
+// An outcomeReport is all that is known of a round that can no longer be inspected.
+type outcomeReport struct {
 	Name  string     `json:"name"`
 	State latchState `json:"state"`
+	Error string     `json:"error,omitempty"`
 }
 
-func (r deletionReport) writeText(w io.Writer) { row(w, r.Name+": "+string(r.State)) }
+func (r outcomeReport) writeText(w io.Writer) { row(w, r.Name+": "+string(r.State)) }

@@ -57,12 +57,12 @@ func TestWaitersFailWithTheirRound_A6(t *testing.T) {
 	s := newSite(t, 3)
 	s.run(0, "latch", "create", "job", "1", "--ttl", "forever")
 	fail := func(args ...string) *process {
-		waiter := s.startAtTerminal(binary, "latch", "wait", "job")
+		waiter := s.startAtTerminal(binary, "latch", "wait", "--json", "job")
 		waiter.stdout.await("0 of 1 arrived")
 		s.run(0, append([]string{"latch"}, args...)...).quiet()
 		return waiter.expect(65)
 	}
-	fail("reset", "job").stdout.has("reset")
+	fail("reset", "job").stdout.has("reset", `"state":"failed"`)
 	fail("abort", "job", "disk full").stdout.has("disk full")
 	s.run(65, "latch", "wait", "-w", "0", "job").stderr.has("disk full")
 	s.run(65, "latch", "arrive", "job")

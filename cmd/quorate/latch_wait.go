@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ if the latch is missing, was aborted, reset or deleted, or passed its deadline.`
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return s.withLatch(cmd.Context(), args[0], func(l *latch.Latch) error {
 			err := awaitLatch(cmd.Context(), l, args[0], wait.timeout)
-			return concludeWait(cmd.Context(), l, err, wait, out)
+			return concludeWait(cmd.Context(), l, args[0], err, wait, out)
 		})
 	}
 	return cmd
@@ -55,8 +56,9 @@ func awaitLatch(ctx context.Context, l *latch.Latch, name string, timeout timeFl
 	return l.Wait(ctx)
 }
 
-// concludeWait takes a last look at a latch whose Wait returned outcome.
-func concludeWait(ctx context.Context, l *latch.Latch, outcome error, wait waitFlags, out *printer) error {
+// concludeWait takes a last look at a latch whose Wait returned outcome, if
+// there is a report to print or somebody missing to name.
+func concludeWait(ctx context.Context, l *latch.Latch, name string, outcome error, wait waitFlags, out *printer) error {
 	timedOut, overdue := exitCode(outcome) == exitBusy, errors.Is(outcome, latch.ErrDeadline)
 	reporting := out.json || outcome == nil && isTerminal(os.Stdout)
 	if !timedOut && !overdue && !reporting || ctx.Err() != nil || errors.Is(outcome, node.ErrNoQuorum) {
@@ -65,24 +67,27 @@ func concludeWait(ctx context.Context, l *latch.Latch, outcome error, wait waitF
 	ctx, cancel := context.WithTimeout(ctx, partingTime)
 	defer cancel()
 	r, err := inspectLatch(ctx, l)
+	var final report = briefLatchReport{r}
 	switch {
 	case err != nil && timedOut && exitCode(err) != exitBusy:
 		return err
 	case err != nil && timedOut:
 		return exitError{int(wait.conflictCode), outcome}
+	case err != nil && outcome == nil: // it was reset or deleted straight after it opened
+		final = outcomeReport{Name: name, State: stateOpen}
 	case err != nil:
-		return outcome
-	case timedOut && r.State != stateWaiting:
-		outcome = r.err
+		final = outcomeReport{Name: name, State: stateFailed, Error: outcome.Error()}
+	case timedOut && r.State == stateOpen:
+		outcome = nil
+	case timedOut && r.State == stateFailed:
+		outcome = fmt.Errorf("latch %q: %w", name, r.err)
 	case timedOut:
-		outcome = exitError{int(wait.conflictCode), fmt.Errorf("%s is not open after %s: %s", r.Name, &wait.timeout, r.progress())}
+		outcome = exitError{int(wait.conflictCode), fmt.Errorf("%s is not open after %s: %s", name, &wait.timeout, r.progress())}
 	case overdue:
 		outcome = fmt.Errorf("%w; %s", outcome, r.progress())
 	}
-	if reporting {
-		if err := out.print(briefLatchReport{r}); err != nil {
-			return err
-		}
+	if !reporting {
+		return outcome
 	}
-	return outcome
+	return cmp.Or(out.print(final), outcome)
 }

@@ -124,7 +124,6 @@ func (r *lockRun) run(ctx context.Context, g *node.Group) error {
 	lock, command, asked := rwlock.New(g, r.name), job.New(), time.Now()
 	lease, err := r.acquire(ctx, lock)
 	if err != nil {
-		command.Close()
 		return r.explainFailure(ctx, lock, err)
 	}
 	if r.verbose {

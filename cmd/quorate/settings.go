@@ -29,16 +29,16 @@ func newSettings(into *pflag.FlagSet) *settings {
 	s := &settings{flags: pflag.NewFlagSet("settings", pflag.ContinueOnError)}
 	f := s.flags
 	f.StringVar(&s.addrs, "addrs", "", "`LIST` of nodes: host[:port] or URL")
-	f.StringVar(&s.namespace, "namespace", "", "`NAME` of the namespace, if not quorate")
-	f.Var(&s.lease, "lease", "lease `TIME`, if not the namespace's")
-	f.StringVar(&s.identity, "identity", "", "`TEXT` that others see, if not host and pid")
+	f.StringVar(&s.namespace, "namespace", "", "`NAME` (default quorate)")
+	f.Var(&s.lease, "lease", "lease `TIME` (default the namespace's)")
+	f.StringVar(&s.identity, "identity", "", "`TEXT` for others to see")
 	f.StringVar(&s.username, "username", "", "`NAME` of the ACL user")
 	f.StringVar(&s.passwordFile, "password-file", "", "`FILE` with the password")
 	f.BoolVar(&s.tls, "tls", false, "use TLS; any --tls-* implies it")
 	f.StringVar(&s.tlsCA, "tls-ca", "", "`FILE` of certificates to trust")
 	f.StringVar(&s.tlsCert, "tls-cert", "", "`FILE` with the client certificate")
 	f.StringVar(&s.tlsKey, "tls-key", "", "`FILE` with its key")
-	f.StringVar(&s.tlsServerName, "tls-server-name", "", "`NAME` in the nodes' certificates")
+	f.StringVar(&s.tlsServerName, "tls-server-name", "", "`NAME` to verify")
 	f.VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + variableOf(flag) + "]" })
 	into.AddFlagSet(f)
 	return s

@@ -31,7 +31,7 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 	}
 	s.run(78, "ls", "--addrs", a[0])
 	s.run(78, "ls", "--addrs", " , ").stderr.has("QUORATE_ADDRS")
-	s.run(78, "ls", "--lease", "1h")
+	s.run(78, "ls", "--lease", "1h").stderr.has("--lease")
 	s.with("QUORATE_LEASE=soon").run(78, "ls").stderr.has("QUORATE_LEASE")
 }
 

@@ -42,8 +42,8 @@ func (s *supervisor) killAt() time.Time { return s.deadline.Add(-s.term / 10) }
 // run returns once the command and its children are gone, with the outcome.
 func (s *supervisor) run(argv, env []string) error {
 	s.deadline = s.lease.Deadline()
-	if err := s.lease.Err(); err != nil {
-		return err
+	if err := s.lease.Err(); err != nil || !time.Now().Before(s.termAt()) {
+		return cmp.Or(err, errNotRenewed)
 	}
 	if err := s.job.Start(argv, env, s.killAt()); err != nil {
 		return err

@@ -64,15 +64,19 @@ func (j *Job) Start(argv, env []string, killAt time.Time) error {
 	if errors.Is(err, unix.ENOEXEC) { // a script without "#!"
 		j.pid, err = syscall.ForkExec(defaultShell, append([]string{defaultShell, path}, argv[1:]...), attr)
 	}
-	// Taking the terminal back would stop us. Ignored any sooner, the command would inherit it.
-	signal.Ignore(unix.SIGTTOU)
+	if err == nil {
+		j.KillAt(killAt)
+	}
+	if j.terminal != nil {
+		// Taking the terminal back would stop us. Ignored any sooner, the command would inherit it.
+		signal.Ignore(unix.SIGTTOU)
+	}
 	if err != nil {
 		if attr.Sys.Foreground {
 			j.terminal.giveTo(ownGroup())
 		}
 		return &StartError{argv[0], err}
 	}
-	j.KillAt(killAt)
 	return nil
 }
 
@@ -127,8 +131,8 @@ func (j *Job) Gone() bool {
 func (j *Job) TookInterrupt() bool { return j.tookInterrupt }
 
 // Close takes the terminal back and stops guarding what is left of the job.
+// Signals stay caught, so that none cuts the caller's cleaning up short.
 func (j *Job) Close() {
-	signal.Stop(j.events)
 	if j.guard != nil {
 		j.guard.dismiss()
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"os/signal"
 	"syscall"
 	"time"
 	"unsafe"
@@ -118,7 +117,6 @@ func (j *Job) TookInterrupt() bool { return false }
 
 // Close stops guarding what is left of the job.
 func (j *Job) Close() {
-	signal.Stop(j.events)
 	if j.object != 0 {
 		_ = j.limit(0)
 		_ = windows.CloseHandle(j.object)
