@@ -116,6 +116,8 @@ func (t *table) failed(node int, err error, unsent bool, now clock.Time) {
 	})
 	if !errors.Is(err, link.ErrAgain) {
 		t.setTrouble(node, err, now)
+	} else if t.peers[node].silent {
+		t.setTrouble(node, nil, now) // it has spoken, and no other batch may come to say so
 	}
 }
 
