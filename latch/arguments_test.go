@@ -1,0 +1,78 @@
+package latch_test
+
+import (
+	"errors"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/latch"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/proptest"
+)
+
+const (
+	maxName   = 1024
+	maxReason = 16 << 10
+)
+
+func TestBadArgumentsAreRefusedWithoutTheNodes(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		p := s.join()
+		ctx, g, l, long := within(t, patience/4), p.group, p.createOpen("job"), strings.Repeat("x", maxName+1)
+		tooMany := numbered(latch.MaxIDs + 1)
+		p.onEveryLink((*proptest.Link).Cut)
+		for what, tc := range map[string]struct {
+			err   error
+			field string
+		}{
+			"no group":             {errorOf(latch.New(ctx, nil, "a", 1)), "group"},
+			"empty name":           {errorOf(latch.New(ctx, g, "", 1)), "name"},
+			"long name":            {errorOf(latch.New(ctx, g, long, 1)), "name"},
+			"empty name to attach": {errorOf(latch.Attach(ctx, g, "")), "name"},
+			"empty named name":     {errorOf(latch.NewNamed(ctx, g, "", []string{"a"})), "name"},
+			"long open name":       {errorOf(latch.NewOpen(ctx, g, long)), "name"},
+			"negative count":       {errorOf(latch.New(ctx, g, "a", -1)), "count"},
+			"large count":          {errorOf(latch.New(ctx, g, "a", latch.MaxCount+1)), "count"},
+			"largest int32":        {errorOf(latch.New(ctx, g, "a", math.MaxInt32)), "count"},
+			"short TTL":            {errorOf(latch.New(ctx, g, "a", 1, latch.WithTTL(99*time.Millisecond))), "TTL"},
+			"negative TTL":         {errorOf(latch.New(ctx, g, "a", 1, latch.WithTTL(-time.Second))), "TTL"},
+			"empty id on the list": {errorOf(latch.NewNamed(ctx, g, "a", []string{"a", ""})), "id"},
+			"long id on the list":  {errorOf(latch.NewNamed(ctx, g, "a", []string{long})), "id"},
+			"too many ids":         {errorOf(latch.NewNamed(ctx, g, "a", tooMany)), "ids"},
+			"empty id":             {l.Arrive(ctx, ""), "id"},
+			"long id":              {l.Arrive(ctx, long), "id"},
+			"empty barrier id":     {errorOf(l.ArriveAndWait(ctx, "")), "id"},
+			"negative total":       {l.Expect(ctx, -1), "total"},
+			"large total":          {l.Expect(ctx, latch.MaxCount+1), "total"},
+			"long reason":          {l.Abort(ctx, strings.Repeat("x", maxReason+1)), "reason"},
+		} {
+			if tc.err == nil || !strings.Contains(tc.err.Error(), tc.field) || errors.Is(tc.err, node.ErrNoQuorum) {
+				t.Errorf("%s: got %.200v, want an error about the %s", what, tc.err, tc.field)
+			}
+		}
+		s.undecided(l)
+		equal(t, "latches", len(s.join().list()), 1)
+	})
+}
+
+func TestArgumentsAtTheLimitsWork(t *testing.T) {
+	s := parallelSite(t)
+	p, other, longest, reason := s.join(), s.join(), strings.Repeat("x", maxName), strings.Repeat("r", maxReason)
+	l := p.create(longest, latch.MaxCount)
+	waiter := other.attach(longest)
+	s.arrive(l, longest)
+	s.pending(latch.MaxCount-1, waiter)
+	succeeds(t, l.Abort(s.ctx, reason))
+	says(t, s.outcome(waiter), reason)
+
+	open := p.createOpen("open")
+	succeeds(t, open.Expect(s.ctx, latch.MaxCount))
+	s.pending(latch.MaxCount, open)
+	succeeds(t, open.Abort(s.ctx, ""))
+	s.endsWith(latch.ErrAborted, open)
+
+	s.pending(1, p.create("centuries", 1, latch.WithTTL(math.MaxInt64-1)))
+	equal(t, "Created", p.create("brief", 1, latch.WithTTL(100*time.Millisecond)).Created(), true)
+}

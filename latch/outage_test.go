@@ -1,0 +1,193 @@
+package latch_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/latch"
+	"github.com/quorate/quorate/node"
+)
+
+func TestG1HungNodeDoesNotHoldUpCountDowns(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		waiter, worker := s.join().create("job", 1000), s.join().attach("job")
+		s.Pause(0)
+		// Calls that waited for the hung node would outlast the test's patience.
+		for range 999 {
+			succeeds(t, worker.CountDown(s.ctx))
+		}
+		s.pending(1, waiter)
+		succeeds(t, worker.CountDown(s.ctx))
+		s.opens(waiter)
+	})
+}
+
+func TestG3WritesRideOutALostQuorumAndReadsDoNot(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		p := s.join()
+		l, other := p.createNamed("job", []string{"a", "b"}), p.createOpen("other")
+		p.Link(0).Cut()
+		p.Link(1).Cut()
+		reads := []func() error{
+			func() error { return errorOf(l.Count(s.ctx)) },
+			func() error { return errorOf(l.Missing(s.ctx)) },
+			func() error { return errorOf(l.Arrived(s.ctx)) },
+			func() error { return errorOf(l.Inspect(s.ctx)) },
+			func() error { return errorOf(latch.Attach(s.ctx, p.group, "job")) },
+			func() error {
+				for _, err := range latch.List(s.ctx, p.group) {
+					return err
+				}
+				return nil
+			},
+		}
+		for _, err := range together(len(reads), func(i int) error { return reads[i]() }) {
+			fails(t, err, node.ErrNoQuorum)
+		}
+		succeeds(t, s.ctx.Err())
+
+		riding := background(t, func() error { return l.Arrive(s.ctx, "a") })
+		brief := within(t, time.Second)
+		writes := []func() error{
+			func() error { return l.Wait(brief) },
+			func() error { return other.CountDown(brief) },
+			func() error { return other.Expect(brief, 5) },
+			func() error { return other.Abort(brief, "no") },
+			func() error { return other.Delete(brief) },
+			func() error { return errorOf(other.Reset(brief)) },
+			func() error { return errorOf(latch.New(brief, p.group, "new", 1)) },
+		}
+		for _, err := range together(len(writes), func(i int) error { return writes[i]() }) {
+			fails(t, err, context.DeadlineExceeded, node.ErrNoQuorum)
+			says(t, err, s.Addrs()[:2]...)
+		}
+		s.undecided(l)
+
+		p.Link(1).Heal()
+		succeeds(t, riding())
+		s.lists(s.join().attach("job").Missing, "b")
+	})
+}
+
+func TestG3CountFailsOnASilentMajority(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		l := s.join().create("job", 1)
+		s.Pause(0)
+		s.Pause(2)
+		fails(t, errorOf(l.Count(s.ctx)), node.ErrNoQuorum)
+		succeeds(t, s.ctx.Err())
+		s.undecided(l)
+		s.Heal()
+		succeeds(t, l.CountDown(s.ctx))
+		s.opens(l)
+	})
+}
+
+func TestHalfCountedLatchSurvivesScriptFlush(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		waiter, worker := s.join().create("job", 3), s.join().attach("job")
+		for left := 3; left > 0; left-- {
+			s.pending(left, waiter)
+			for node := range 3 {
+				succeeds(t, s.Admin(node).ScriptFlush(s.ctx).Err())
+			}
+			succeeds(t, worker.CountDown(s.ctx))
+		}
+		s.opens(waiter)
+	})
+}
+
+func TestG3NodesThatRefuseWrites(t *testing.T) {
+	t.Parallel()
+	for refusal, setting := range map[string]string{"OOM": "maxmemory", "NOREPLICAS": "min-replicas-to-write"} {
+		t.Run(refusal, func(t *testing.T) {
+			s := parallelSite(t)
+			waiter, worker := s.join().create("job", 3), s.join().attach("job")
+			succeeds(t, s.Admin(0).ConfigSet(s.ctx, setting, "1").Err())
+			succeeds(t, worker.CountDown(s.ctx))
+			s.pending(2, waiter)
+
+			succeeds(t, s.Admin(1).ConfigSet(s.ctx, setting, "1").Err())
+			err := worker.CountDown(within(t, time.Second))
+			fails(t, err, context.DeadlineExceeded, node.ErrNoQuorum)
+			says(t, err, refusal)
+
+			succeeds(t, s.Admin(0).ConfigSet(s.ctx, setting, "0").Err())
+			succeeds(t, worker.CountDown(s.ctx))
+			s.pending(1, worker)
+			succeeds(t, worker.CountDown(s.ctx))
+			s.opens(waiter)
+		})
+	}
+}
+
+func TestG5HalfCountedLatchSurvivesARollingLoss(t *testing.T) {
+	t.Parallel()
+	for name, lose := range map[string]func(*site, int){
+		"restart": (*site).Restart, "stale snapshot": (*site).RestartStale, "flush": (*site).Flush, "eviction": (*site).evictSets,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := parallelSweepingSite(t)
+			p, ids := s.join(), numbered(5)
+			waiter := p.createNamed("job", ids, latch.WithTTL(time.Minute))
+			for node := range 3 {
+				s.Snapshot(node)
+			}
+			s.arrive(waiter, ids[0])
+			for node := range 3 {
+				lose(s, node)
+				s.arrive(waiter, ids[node+1])
+				p.awaitFullService()
+				s.pending(3-node, waiter)
+			}
+			worker := s.join().attach("job")
+			s.lists(worker.Missing, ids[4])
+			s.arrive(worker, ids[4])
+			s.opens(waiter)
+		})
+	}
+}
+
+// evictSets takes a node's sets of ids and leaves its records, as eviction may.
+func (s *site) evictSets(node int) {
+	s.t.Helper()
+	var keys []string
+	s.eventually("the node has a set", func() bool {
+		keys = s.Admin(node).Keys(s.ctx, "{quorate}:set:*").Val()
+		return len(keys) > 0
+	})
+	succeeds(s.t, s.Admin(node).Del(s.ctx, keys...).Err())
+}
+
+func TestA1LossOfEveryNodeIsNotZero(t *testing.T) {
+	s := parallelSweepingSite(t)
+	l := s.join().create("job", 2, latch.WithTTL(shortTTL))
+	s.arrive(l, "a")
+	for node := range 3 {
+		s.Kill(node)
+	}
+	for node := range 3 {
+		s.Restart(node)
+	}
+	s.endsWith(latch.ErrExpired, l)
+}
+
+func TestA1DamagedRecordIsAnErrorForItsNameAlone(t *testing.T) {
+	s := parallelSite(t)
+	p := s.join()
+	damaged, sound := p.create("damaged", 1), p.create("sound", 1)
+	for node := range 3 {
+		s.eventually("the node has the latch", func() bool { return s.stores(node, "damaged") })
+		succeeds(t, s.Admin(node).HSet(s.ctx, "{quorate}:state", "c:damaged", "0").Err())
+	}
+	_, err := damaged.Count(s.ctx)
+	if err == nil || !strings.Contains(err.Error(), "damaged") || errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("Count of a damaged latch: %v", err)
+	}
+	s.arrive(sound, "a")
+	s.opens(sound)
+	equal(t, "Done is closed", isClosed(damaged.Done()), false)
+}

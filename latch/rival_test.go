@@ -1,0 +1,49 @@
+package latch_test
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/register"
+	"github.com/quorate/quorate/internal/store"
+	"github.com/quorate/quorate/latch"
+)
+
+// Rivals that create a deleted latch anew all propose the same round, so the
+// round alone does not tell a node which roster applies.
+func TestA1StrangerIsNotStoredUnderALosingHeader(t *testing.T) {
+	s := parallelSite(t)
+	loser := s.join()
+	succeeds(t, loser.create("start", 1).Delete(s.ctx))
+
+	// The loser's Accept reaches node 2 alone, and then its process dies.
+	var deleted *store.Record
+	s.eventually("node 2 has the deletion", func() bool {
+		reply, err := link.One(s.ctx, link.Of(loser.group), 2, store.Peek("start"))
+		succeeds(t, err)
+		deleted = reply.Value
+		return deleted.Outcome == store.Deleted
+	})
+	header := register.Create(store.Header{Count: 3, TTL: time.Hour}, rand.Uint64)(register.View{Header: deleted.Header})
+	ballot := store.Ballot{Number: deleted.Promised.Number, Nonce: deleted.Promised.Nonce + 1}
+	succeeds(t, errorOf(link.One(s.ctx, link.Of(loser.group), 2, store.Accept("start", ballot, &header, store.Set{}))))
+	loser.leave()
+
+	winner := s.join()
+	winner.Link(2).Cut()
+	winner.createNamed("start", []string{"a", "b"}, neverRenewed)
+	winner.leave()
+
+	// Node 2 answers last, so that no read has a reason to repair it.
+	p := s.join()
+	p.Link(2).Delay(0, moment)
+	l := p.attach("start")
+	fails(t, l.Arrive(s.ctx, "stranger"), latch.ErrUnknownID)
+	succeeds(t, errorOf(link.One(s.ctx, link.Of(p.group), 2, store.Ping())))
+	p.Heal()
+	s.Kill(0)
+	s.arrive(l, "a")
+	s.pending(1, l)
+}

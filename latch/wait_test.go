@@ -1,0 +1,177 @@
+package latch_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/latch"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/proptest"
+)
+
+// neverRenewed is so long a TTL that no keep-alive can wake a waiter in a test.
+var neverRenewed = latch.WithTTL(24 * time.Hour)
+
+func TestA2LastCountDownWakesEveryWaiter(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		worker := s.join().create("start", 3, neverRenewed)
+		var handles []*latch.Latch
+		for range 5 {
+			p := s.join()
+			shared := p.attach("start")
+			for range 5 {
+				handles = append(handles, shared, p.attach("start"))
+			}
+		}
+		var lastBegun atomic.Bool
+		wait := func(i int) error {
+			if i%3 == 0 {
+				select {
+				case <-handles[i].Done():
+				case <-s.ctx.Done():
+					return s.ctx.Err()
+				}
+			} else if err := handles[i].Wait(s.ctx); err != nil {
+				return err
+			}
+			if !lastBegun.Load() {
+				return fmt.Errorf("waiter %d woke early", i)
+			}
+			return nil
+		}
+		waiting := background(t, func() error { return errors.Join(together(len(handles), wait)...) })
+		s.arrive(worker, "a", "b")
+		s.pending(1, handles...)
+		lastBegun.Store(true)
+		succeeds(t, worker.CountDown(s.ctx))
+		succeeds(t, waiting())
+
+		// An open latch needs no node to say so again.
+		for node := range 3 {
+			s.Kill(node)
+		}
+		s.opens(handles...)
+	})
+}
+
+func TestA2WakesByAPush(t *testing.T) {
+	s := parallelSite(t)
+	p, worker := s.join(), s.join()
+	s.eventually("both groups have subscribed", func() bool {
+		return !slices.ContainsFunc([]int{0, 1, 2}, func(node int) bool {
+			return s.Admin(node).PubSubNumSub(s.ctx, "{quorate}:latches").Val()["{quorate}:latches"] < 2
+		})
+	})
+	waiter := p.create("start", 1, neverRenewed)
+	s.eventually("every node has the latch", func() bool { return s.stores(0, "start") && s.stores(1, "start") && s.stores(2, "start") })
+	// Its requests no longer arrive, so only a push can tell it.
+	p.onEveryLink(func(l *proptest.Link) { l.Delay(time.Hour, 0) })
+	succeeds(t, worker.attach("start").CountDown(s.ctx))
+	s.opens(waiter)
+}
+
+func TestA2WakesWhenEveryPushIsLost(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		deaf, worker := s.join(), s.join()
+		deaf.onEveryLink((*proptest.Link).DropPushes)
+		opened, aborted := deaf.create("opened", 1, neverRenewed), deaf.create("aborted", 1, neverRenewed)
+		fails(t, opened.Wait(within(t, moment)), context.DeadlineExceeded)
+		succeeds(t, worker.attach("opened").CountDown(s.ctx))
+		succeeds(t, worker.attach("aborted").Abort(s.ctx, "no"))
+		s.opens(opened)
+		s.endsWith(latch.ErrAborted, aborted)
+	})
+}
+
+func TestA2WakesWhenNoNodeSawEveryArrival(t *testing.T) {
+	s := parallelSite(t)
+	// Any read repairs the nodes, and one may slip in between the arrivals.
+	for _, name := range numbered(10) {
+		p := s.join()
+		waiter := p.create(name, 3, neverRenewed)
+		var workers []party
+		var handles []*latch.Latch
+		for node := range 3 {
+			worker := s.join()
+			worker.Link(node).Cut()
+			workers, handles = append(workers, worker), append(handles, worker.attach(name))
+		}
+		p.Pause()
+		succeeds(t, errors.Join(together(3, func(i int) error { return handles[i].CountDown(s.ctx) })...))
+		for _, worker := range workers {
+			worker.leave()
+		}
+		split := !slices.Contains(slices.Concat(s.setSizes(0), s.setSizes(1), s.setSizes(2)), 3)
+		p.Resume()
+		s.opens(waiter)
+		if split {
+			return
+		}
+		succeeds(t, waiter.Delete(s.ctx))
+	}
+	t.Fatal("some node saw every arrival in each attempt")
+}
+
+func TestA2WakesAfterBeingCutOff(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		p := s.join()
+		waiter := p.create("start", 1, neverRenewed)
+		p.onEveryLink((*proptest.Link).Cut)
+		waiting := background(t, func() error { return waiter.Wait(s.ctx) })
+		succeeds(t, s.join().attach("start").CountDown(s.ctx))
+		s.undecided(waiter)
+		p.Link(0).Heal()
+		p.Link(2).Heal()
+		succeeds(t, waiting())
+	})
+}
+
+func TestG2WaitEndsWithItsContext(t *testing.T) {
+	withAddrsAndClients(t, func(t *testing.T, s *site) {
+		l := s.join().create("start", 48)
+		succeeds(t, l.CountDown(s.ctx))
+		err := l.Wait(within(t, time.Second))
+		fails(t, err, context.DeadlineExceeded)
+		says(t, err, "start", "47")
+		equal(t, "matches ErrNoQuorum", errors.Is(err, node.ErrNoQuorum), false)
+
+		cancelled, cancel := context.WithCancel(s.ctx)
+		cancel()
+		fails(t, l.Wait(cancelled), context.Canceled)
+		fails(t, l.CountDown(cancelled), context.Canceled)
+		fails(t, l.Arrive(cancelled, "unsent"), context.Canceled)
+		s.pending(47, l)
+
+		succeeds(t, inParallel(47, 47, func(int) error { return l.CountDown(s.ctx) }))
+		s.opens(l)
+		succeeds(t, l.Wait(cancelled))
+	})
+}
+
+func TestObserverHearsOfEachWait(t *testing.T) {
+	s := parallelSite(t)
+	type wait struct {
+		name   string
+		waited time.Duration
+		err    error
+	}
+	waits := make(chan wait, 2)
+	l := s.join(func(cfg *node.Config) {
+		cfg.Observer.LatchWaited = func(name string, waited time.Duration, err error) { waits <- wait{name, waited, err} }
+	}).create("start", 1)
+
+	fails(t, l.Wait(within(t, moment)), context.DeadlineExceeded)
+	succeeds(t, l.CountDown(s.ctx))
+	succeeds(t, l.Wait(s.ctx))
+	equal(t, "waits", len(waits), 2)
+	timedOut, woken := <-waits, <-waits
+	equal(t, "names", [...]string{timedOut.name, woken.name}, [...]string{"start", "start"})
+	equal(t, "some time was waited", timedOut.waited > 0, true)
+	fails(t, timedOut.err, context.DeadlineExceeded)
+	succeeds(t, woken.err)
+}
