@@ -37,9 +37,9 @@ func (k *keeper) startMending(ctx context.Context, s trust.Sight) {
 // mend catches a node up and marks it, if the job falls to this group.
 func (k *keeper) mend(ctx context.Context, s trust.Sight) error {
 	g, term := k.group.link, s.Lease/2
-	ours := func(ctx context.Context) bool {
+	ours := func(ctx context.Context) bool { // unless the node says otherwise: taking turns only saves work
 		reply, err := link.One(ctx, g, s.Node, store.Volunteer(term))
-		return err == nil && reply.Value && reply.Standing.Who == s.Incarnation()
+		return err != nil || reply.Value && reply.Standing.Who == s.Incarnation()
 	}
 	if !ours(ctx) {
 		return nil
@@ -58,15 +58,17 @@ func (k *keeper) mend(ctx context.Context, s trust.Sight) error {
 	if err := k.register.CatchUp(ctx, s.Node); err != nil {
 		return err
 	}
-	for {
+	for pauses := link.NewBackOff(firstRetry, longestRetry); ; {
 		standing := g.Nodes[s.Node].Standing()
 		marker := standing.Marker
 		if standing.Who != s.Incarnation() || marker.CaughtUp {
 			return nil
 		}
 		marker.CaughtUp, marker.Virgin = true, false
-		if _, err := link.One(ctx, g, s.Node, store.Mark(marker)); err != nil {
+		if _, err := link.One(ctx, g, s.Node, store.Mark(marker)); ctx.Err() != nil || quorum.Permanent(err) {
 			return err
+		} else if err != nil {
+			_ = link.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
 }

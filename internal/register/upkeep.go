@@ -45,23 +45,28 @@ func (c *Client) CatchUp(ctx context.Context, node int) error {
 	if err != nil {
 		return err
 	}
-	for _, err := range link.Each(names, func(name string) (View, error) {
-		v, err := c.retry(ctx, func() (View, error) { return c.propose(ctx, name, Keep) })
-		if lost, ok := errors.AsType[*quorum.Failure](err); ok && lost.Is(quorum.ErrDamaged) {
-			return v, nil // every majority has a damaged record, so nobody can use this latch anyway
-		}
-		if err == nil {
-			err = c.restock(ctx, name, &v, node)
-		}
-		if err != nil {
-			return v, fmt.Errorf("latch %q: %w", name, err)
-		}
-		return v, nil
-	}) {
+	for _, err := range link.Each(names, func(name string) (store.None, error) { return store.None{}, c.renew(ctx, name, node) }) {
 		if err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// renew runs a ballot that keeps the header. It rides out a lost quorum, since
+// giving up would throw away the ballots on all the other names.
+func (c *Client) renew(ctx context.Context, name string, node int) error {
+	v, err := c.retry(ctx, func() (View, error) {
+		v, err := c.propose(ctx, name, Keep)
+		return v, raced(ctx, err)
+	})
+	if lost, ok := errors.AsType[*quorum.Failure](err); ok && lost.Is(quorum.ErrDamaged) {
+		return nil // every majority has a damaged record, so nobody can use this latch anyway
+	}
+	if err != nil {
+		return fmt.Errorf("latch %q: %w", name, err)
+	}
+	c.restock(ctx, name, &v, node)
 	return nil
 }
 
@@ -92,21 +97,16 @@ func (c *Client) inventory(ctx context.Context, node int) ([]string, error) {
 }
 
 // restock copies the sets of a view that was just accepted to a node that lacks
-// them. Safety does not need it, but the first callers to depend on the node
+// them. Safety does not need it, so it may fail. But the first callers to depend on the node
 // would otherwise each have to do the copying, and wait for it.
-func (c *Client) restock(ctx context.Context, name string, v *View, node int) error {
+func (c *Client) restock(ctx context.Context, name string, v *View, node int) {
 	if v.Arrived == 0 && v.Roster.Size == 0 || slices.ContainsFunc(v.source.accepted, func(r reply) bool { return r.Node == node }) {
-		return nil
+		return
 	}
 	from := v.source.accepted[0]
 	blank := reply{Node: node, Value: &store.Record{}, Standing: c.group.Nodes[node].Standing()}
-	copied, err := c.unite(ctx, name, from.Value, []reply{from, blank})
-	if err == nil {
+	if copied, err := c.unite(ctx, name, from.Value, []reply{from, blank}); err == nil {
 		arrivals := store.Set{Birth: copied.source.filled[node], Summary: copied.source.union}
-		_, err = link.One(ctx, c.group, node, store.Accept(name, from.Value.Accepted, &v.Header, arrivals))
+		_, _ = link.One(ctx, c.group, node, store.Accept(name, from.Value.Accepted, &v.Header, arrivals))
 	}
-	if err != nil && ctx.Err() == nil && c.group.Nodes[node].Standing().Down == nil {
-		return nil // the latch has moved on, which is as good
-	}
-	return err
 }
