@@ -1,0 +1,404 @@
+package rwlock
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/store"
+)
+
+// instant is enough for a few round trips, and too short for any renewal.
+const instant = 10 * time.Millisecond
+
+var (
+	writer    = claim{name: "a", mode: store.Write}
+	reader    = claim{name: "a", mode: store.Read}
+	tryWriter = claim{name: "a", mode: store.Write, try: true}
+)
+
+// asks starts a call, and lets the nodes answer.
+func (w *world) asks(m *member, wish claim) *call {
+	c := w.ask(m, wish)
+	w.run(instant)
+	return c
+}
+
+func (w *world) unlocks(c *call) {
+	w.letGo(c)
+	w.run(instant)
+}
+
+func (w *world) wantHolders(want ...*call) {
+	w.t.Helper()
+	numbers := func(calls []*call) (all []int) {
+		for _, c := range calls {
+			all = append(all, slices.Index(w.calls, c))
+		}
+		return all
+	}
+	if got := w.holders(); !slices.Equal(got, want) {
+		w.t.Fatalf("the calls %v hold, want %v", numbers(got), numbers(want))
+	}
+}
+
+func (w *world) wantOver(c *call, target error) {
+	w.t.Helper()
+	if !c.over || !errors.Is(c.err, target) {
+		w.t.Fatalf("the call is over: %t, with error %v; want %v", c.over, c.err, target)
+	}
+}
+
+// intercept takes a packet off the network.
+func (w *world) intercept(kind packetKind, m *member, node int) *packet {
+	w.t.Helper()
+	i := slices.IndexFunc(w.packets, func(p *packet) bool { return p.kind == kind && p.member == m && p.node == node })
+	if i < 0 {
+		w.t.Fatalf("no such packet among %v", w.packets)
+	}
+	p := w.packets[i]
+	w.lose(p)
+	return p
+}
+
+func TestL1NoticeAboutAnEarlierOrderIsNoGrant(t *testing.T) {
+	w := newWorld(t, 1, 2, time.Second)
+	p, q := w.members[0], w.members[1]
+	first, slow := w.asks(q, writer), w.asks(p, writer)
+	p.paused = true
+	w.unlocks(first)
+	notice := w.intercept(pushPacket, p, 0)
+
+	w.run(w.term) // the entry expires
+	rival := w.asks(q, writer)
+	p.paused = false
+	w.run(instant) // its refresh makes it anew
+	w.deliver(notice)
+	w.wantHolders(rival)
+
+	w.unlocks(rival)
+	w.wantHolders(slow)
+}
+
+func TestL1WaiterForgetsAGrantAsSoonAsItYieldsIt(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	p, q := w.members[0], w.members[1]
+	p.severed = []bool{true, true, true}
+	q.severed = []bool{false, true, true}
+	older, younger := w.asks(p, writer), w.asks(q, writer)
+	w.deliver(w.intercept(requestPacket, q, 1)) // granted, but the reply is slow
+
+	w.deliver(w.intercept(requestPacket, p, 0))
+	w.deliver(w.intercept(pushPacket, q, 0)) // contested
+	w.deliver(w.intercept(requestPacket, q, 0))
+	w.deliver(w.intercept(replyPacket, q, 1))
+	w.wantHolders()
+
+	clear(p.severed)
+	clear(q.severed)
+	w.run(instant)
+	w.wantHolders(older)
+	w.unlocks(older)
+	w.wantHolders(younger)
+}
+
+func TestG2DropIsResentUntilItIsAcknowledged(t *testing.T) {
+	w := newWorld(t, 3, 1, time.Second)
+	p := w.members[0]
+	w.letGo(w.asks(p, writer))
+	for range 3 {
+		w.intercept(requestPacket, p, 2)
+		w.run(instant)
+		w.fail(p, 2, errTimedOut)
+	}
+	w.run(instant)
+	w.wantNothingLeft()
+}
+
+func TestG2AcquisitionThatTimedOutIsUndoneWheneverItRuns(t *testing.T) {
+	for _, overtaken := range []bool{false, true} {
+		w := newWorld(t, 1, 1, time.Second)
+		p := w.members[0]
+		c := w.ask(p, writer)
+		late := w.intercept(requestPacket, p, 0)
+		w.letGo(c)
+		w.fail(p, 0, errTimedOut)
+		if overtaken {
+			w.run(instant)
+		}
+		w.deliver(late)
+		w.run(instant)
+		w.wantNothingLeft()
+	}
+}
+
+func TestG2CallThatLeftBeforeItsTurnIsNeverSent(t *testing.T) {
+	w := newWorld(t, 3, 1, time.Second)
+	p := w.members[0]
+	p.severed[2] = true
+	first := w.asks(p, reader)
+	for range 1000 {
+		w.unlocks(w.asks(p, reader))
+		w.calls = w.calls[:1]
+	}
+	if len(p.claims) > 1 || len(p.peers[2].outbox) > 16 {
+		t.Fatalf("a hung node has gathered %d claims and %d orders", len(p.claims), len(p.peers[2].outbox))
+	}
+	p.severed[2] = false
+	w.unlocks(first)
+	w.wantNothingLeft()
+}
+
+func TestL5DifferentBlockersDoNotFailATry(t *testing.T) {
+	w := newWorld(t, 3, 4, time.Second)
+	var departing []*call
+	for node, m := range w.members[:3] { // each reaches one node
+		m.severed = []bool{true, true, true}
+		m.severed[node] = false
+		departing = append(departing, w.asks(m, writer))
+	}
+	try := w.asks(w.members[3], tryWriter)
+	for _, c := range departing {
+		w.unlocks(c)
+	}
+	w.wantHolders(try)
+}
+
+func TestL5TryFailsAtOnceOnOneBlockerButFirstDropsItsEntry(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	holder := w.asks(w.members[0], writer)
+	try := w.ask(w.members[1], tryWriter)
+	for range instant / hop {
+		if w.run(hop); try.over {
+			break
+		}
+	}
+	w.wantOver(try, ErrBusy)
+	if left := quorum.Count(w.nodes, func(n **modelNode) bool { return (*n).find(try) != nil }); left > 1 {
+		t.Fatalf("%d nodes still have the entry of the refused try", left)
+	}
+	w.wantHolders(holder)
+}
+
+func TestL4TicketDecidesAndNotTheOrderOfPosting(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	p, q := w.members[1], w.members[0]
+	calls := []*call{w.asks(q, writer), w.asks(p, writer), w.asks(p, writer), w.asks(q, writer)}
+	if w.nodes[0].find(calls[2]) != nil {
+		t.Fatal("a group has posted its second waiter")
+	}
+	for _, c := range calls {
+		w.wantHolders(c)
+		w.unlocks(c)
+	}
+	w.wantNothingLeft()
+}
+
+func TestL4WaiterWithoutAMajorityLeavesTheQueueAndRejoinsInItsPlace(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	p, q := w.members[0], w.members[1]
+	p.severed = []bool{false, true, true}
+	q.severed[2] = true
+	stranded, passing := w.asks(p, writer), w.asks(q, writer)
+	w.run(w.term)
+	w.wantHolders(passing)
+
+	younger := w.asks(q, writer)
+	p.severed[1] = false
+	w.run(instant)
+	w.unlocks(passing)
+	w.wantHolders(stranded)
+	w.unlocks(stranded)
+	w.wantHolders(younger)
+}
+
+func TestL2HolderIsToldInTimeAlthoughTheNodesClocksRunFast(t *testing.T) {
+	for _, term := range []time.Duration{link.MinLease, time.Second, time.Minute} {
+		w := newWorld(t, 3, 2, term)
+		for _, n := range w.nodes {
+			n.fast = true
+		}
+		holder, rival := w.asks(w.members[0], writer), w.asks(w.members[1], writer)
+		w.members[0].paused = true
+		w.run(term + instant) // the world fails if they hold together
+		w.wantHolders(rival)
+		if notice := rival.ledger[0].read.Sub(holder.until); notice < term/100 {
+			t.Errorf("with a lease of %v, the holder had %v of notice", term, notice)
+		}
+	}
+}
+
+func TestL2RenewalThatComesTooLateRevivesNothing(t *testing.T) {
+	w := newWorld(t, 1, 1, time.Second)
+	p := w.members[0]
+	holder := w.asks(p, writer)
+	p.severed[0] = true
+	w.run(w.term / 2)
+	w.deliver(w.intercept(requestPacket, p, 0))
+	w.now = holder.until // the process was paused, so no timer has fired
+	w.deliver(w.intercept(replyPacket, p, 0))
+	w.wantOver(holder, ErrLost)
+}
+
+func TestL2GrantsWithoutTimeToRenewAreNotEntered(t *testing.T) {
+	w := newWorld(t, 1, 1, time.Second)
+	p := w.members[0]
+	c := w.ask(p, writer)
+	w.deliver(w.intercept(requestPacket, p, 0))
+	w.now = w.now.Add(w.term * 2 / 3)
+	w.deliver(w.intercept(replyPacket, p, 0))
+	w.wantHolders()
+	w.run(w.term / 3)
+	w.wantHolders(c)
+}
+
+func TestL2SlowLinksThatCanKeepALeaseCanAlsoGetOne(t *testing.T) {
+	w := newWorld(t, 3, 1, time.Second)
+	p := w.members[0]
+	p.delays = []time.Duration{210 * time.Millisecond, 211 * time.Millisecond, 212 * time.Millisecond}
+	c := w.ask(p, writer)
+	w.run(5 * w.term)
+	w.wantHolders(c)
+}
+
+func TestL2HolderCollectsTheNodeThatARivalHad(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Minute)
+	p, q := w.members[0], w.members[1]
+	q.severed = []bool{true, true, false}
+	rival := w.asks(q, writer)
+	holder := w.asks(p, writer)
+	w.wantHolders(holder)
+	if !w.nodes[2].protects(holder, store.Write, w.now) || w.nodes[2].find(rival).granted {
+		t.Fatal("the older waiter has kept its grant")
+	}
+}
+
+func TestG5NodeThatSitsOutCountsForNoGrantAndNoRenewal(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	p, q := w.members[0], w.members[1]
+	p.severed[2], q.severed[0] = true, true
+	holder := w.asks(p, writer)
+	end := holder.until
+	w.restart(1)
+	w.asks(q, writer)
+	w.run(w.term / 2)
+	w.wantHolders(holder)
+	w.run(end.Sub(w.now))
+	w.wantOver(holder, ErrLost)
+}
+
+func TestL1GrantsAskedOfARetiredNodeDoNotCount(t *testing.T) {
+	t.Run("a waiter does not enter on them", func(t *testing.T) {
+		w := newWorld(t, 3, 1, time.Second)
+		p := w.members[0]
+		p.severed[2] = true
+		w.retire(p, 0, w.now)
+		w.asks(p, writer)
+		w.wantHolders()
+	})
+	t.Run("a holder loses them in hindsight", func(t *testing.T) {
+		w := newWorld(t, 3, 1, time.Second)
+		p, replaced := w.members[0], w.now
+		p.severed[2] = true
+		holder := w.asks(p, writer)
+		w.retire(p, 0, replaced)
+		w.wantOver(holder, ErrLost)
+		if holder.until > w.now {
+			t.Errorf("before it was told of the loss, the holder was given another %v", holder.until.Sub(w.now))
+		}
+	})
+	t.Run("also while it upgrades", func(t *testing.T) {
+		w := newWorld(t, 3, 1, time.Second)
+		p, replaced := w.members[0], w.now
+		p.severed[2] = true
+		holder := w.asks(p, reader)
+		p.severed[0] = true
+		w.run(w.term / 2) // a renewal is in flight, so the upgrade is not sent
+		w.upgrade(holder)
+		w.retire(p, 0, replaced)
+		w.wantOver(holder, ErrLost)
+	})
+	t.Run("an earlier grant lasts but is not renewed", func(t *testing.T) {
+		w := newWorld(t, 3, 1, time.Second)
+		p := w.members[0]
+		p.severed[2] = true
+		holder := w.asks(p, writer)
+		end := holder.until
+		w.retire(p, 0, w.now)
+		w.wantHolders(holder)
+		w.run(end.Sub(w.now))
+		w.wantOver(holder, ErrLost)
+	})
+}
+
+func TestG3EveryLockFailsAtOnceOnAnErrorThatCannotHeal(t *testing.T) {
+	w := newWorld(t, 1, 1, time.Second)
+	p := w.members[0]
+	denied := fmt.Errorf("%w: wrong password", quorum.ErrConfig)
+	for range 2 {
+		c := w.ask(p, writer)
+		w.packets = nil
+		w.fail(p, 0, denied)
+		w.wantOver(c, quorum.ErrConfig)
+
+		w.packets = nil
+		w.run(w.term) // it gives up on its DROP
+		w.fail(p, 0, denied)
+	}
+}
+
+func TestL1RevokedHolderKeepsItsEntryUntilItLetsGo(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	holder, rival := w.asks(w.members[0], writer), w.asks(w.members[1], writer)
+	w.revoke(0, holder)
+	w.run(w.term / 2)
+	w.wantOver(holder, ErrLost)
+	w.wantHolders()
+	w.unlocks(holder)
+	w.wantHolders(rival)
+}
+
+func TestL4ReadersBeyondTheLimitWaitInMemory(t *testing.T) {
+	p := newWorld(t, 1, 1, time.Second).members[0]
+	claims := make([]claim, maxPosted+2)
+	for i := range claims {
+		claims[i] = claim{name: "a", mode: store.Read, term: time.Second, try: i == maxPosted+1}
+		p.ask(&claims[i], 1, 1)
+	}
+	if claims[maxPosted].phase != queued || len(p.news) != 1 || !errors.Is(p.news[0].err, ErrBusy) {
+		t.Fatalf("beyond the limit, a waiter is in phase %d, and a try is told %v", claims[maxPosted].phase, p.news)
+	}
+	p.release(&claims[0], false, 2)
+	if b := p.nextBatch(0, 2); claims[maxPosted].phase != waiting || len(b.Orders) != store.MaxOrders {
+		t.Fatalf("after one has left, the waiter is in phase %d, and a batch has %d orders", claims[maxPosted].phase, len(b.Orders))
+	}
+}
+
+func TestG3OverdueBatchThatMustBeRepeatedDoesNotKeepTheNodeAway(t *testing.T) {
+	w := newWorld(t, 1, 1, time.Second)
+	p := w.members[0]
+	p.severed[0] = true
+	w.letGo(w.ask(p, writer))
+	w.run(2 * w.term)
+	c := w.ask(p, writer)
+	for range 2 {
+		w.packets = nil
+		w.fail(p, 0, link.ErrAgain)
+	}
+	p.severed[0] = false
+	w.run(instant)
+	w.wantHolders(c)
+}
+
+func TestL4ReaderDoesNotOvertakeAWriterThatWaitsBehindReadersOfItsOwnGroup(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	p, q := w.members[0], w.members[1]
+	for _, c := range []*call{w.asks(q, writer), w.asks(p, reader), w.asks(p, writer), w.asks(q, reader)} {
+		w.wantHolders(c)
+		w.unlocks(c)
+	}
+}
