@@ -58,8 +58,12 @@ func (t *table) enter(c *claim, now clock.Time) {
 	}
 	c.end = min(c.granted(c.mode), c.limit)
 	for i := range c.seats {
-		if s := &c.seats[i]; s.until == 0 && s.askAt != clock.Never {
+		switch s := &c.seats[i]; {
+		case s.askAt == clock.Never: // its reply is still to come
+		case s.until == 0:
 			s.askAt = min(s.askAt, now.Add(collectAfter))
+		default:
+			s.askAt = min(s.askAt, s.stamp.Add(c.term/3))
 		}
 	}
 	t.tell(c, entered, nil)
