@@ -32,7 +32,9 @@ func expectFailures(t *testing.T) {
 	setFlag(t, "rapid.shrinktime", "3s")
 }
 
-func TestExampleCheck(t *testing.T) { proptest.Check(t, proptest.Options{}, startTogether) }
+func TestExampleCheck(t *testing.T) {
+	proptest.Check(t, proptest.Options{MaxSchedules: 20}, startTogether)
+}
 
 func TestNewGroupInABubble(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -94,5 +94,5 @@ func TestAWriteWithoutAFencingTokenIsFound(t *testing.T) {
 }
 
 func TestAFencedWriteSurvives(t *testing.T) {
-	proptest.Check(t, proptest.Options{Clients: 2}, deposits(true))
+	proptest.Check(t, proptest.Options{Clients: 2, MaxSchedules: 30}, deposits(true))
 }

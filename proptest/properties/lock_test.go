@@ -74,8 +74,15 @@ func lockProperty(r *proptest.Run) {
 		})
 	}
 	r.Wait()
-	last := visitor{parties[0].caller("at last"), ref}
-	last.visit(visit{timeout: never, unlockTimeout: never, write: true, moves: []move{{kind: takeToken, timeout: never}}})
+	<-r.Healed()
+	// A fault may have left a group unable to go on, without a caller there to notice.
+	for _, p := range parties {
+		r.Go(func() {
+			last := visit{timeout: never, unlockTimeout: never, write: true, moves: []move{{kind: takeToken, timeout: never}}}
+			visitor{p.caller("at last"), ref}.visit(last)
+		})
+	}
+	r.Wait()
 	awaitCleanNodes(r)
 }
 
