@@ -65,6 +65,10 @@ func TestReadmeProgramOutsideTheCheckout(t *testing.T) {
 
 	env := servedByGit(t)
 	run(t, dir, env, "go", "mod", "init", "example.com/outside")
+	// Built where they already are, the dependencies come from the build cache.
+	replacements := run(t, ".", nil, "go", "list", "-deps", "-f",
+		"{{with .Module}}{{if not .Main}}-replace={{.Path}}={{.Dir}}{{end}}{{end}}", "../latch", "../rwlock")
+	run(t, dir, env, "go", append([]string{"mod", "edit"}, strings.Split(strings.TrimSpace(replacements), "\n")...)...)
 	run(t, dir, env, "go", "get", module+"/latch@HEAD", module+"/rwlock@HEAD")
 	program := build(t, dir, ".", env...)
 

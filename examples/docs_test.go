@@ -1,0 +1,26 @@
+package examples_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/quorate/quorate/internal/redisproc"
+)
+
+func TestDemoRunsAsTheDocumentedUser(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/operations.md")
+	must(t, err)
+	line := regexp.MustCompile(`(?m)^ACL SETUSER .*`).Find(page)
+	var command []any
+	for word := range strings.FieldsSeq(strings.ReplaceAll(string(line), "{quorate}", "{quorate-demo}")) {
+		command = append(command, word)
+	}
+	server := redisproc.Start(t)
+	must(t, server.Admin().Do(t.Context(), command...).Err())
+
+	addrs := "QUORATE_ADDRS=redis://quorate:PASSWORD@" + server.Addr() + "/1"
+	mustMatch(t, run(t, ".", []string{addrs}, build(t, ".", "./demo")), sharing)
+}
