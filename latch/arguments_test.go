@@ -3,6 +3,7 @@ package latch_test
 import (
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +22,7 @@ func TestBadArgumentsAreRefusedWithoutTheNodes(t *testing.T) {
 	withAddrsAndClients(t, func(t *testing.T, s *site) {
 		p := s.join()
 		ctx, g, l, long := within(t, patience/4), p.group, p.createOpen("job"), strings.Repeat("x", maxName+1)
-		tooMany := numbered(latch.MaxIDs + 1)
+		tooMany := slices.Repeat([]string{"a"}, latch.MaxIDs+1)
 		p.onEveryLink((*proptest.Link).Cut)
 		for what, tc := range map[string]struct {
 			err   error

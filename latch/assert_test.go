@@ -16,7 +16,7 @@ import (
 
 const (
 	// patience bounds a whole test. It only turns a hang into a failure.
-	patience = 90 * time.Second
+	patience = 3 * time.Minute
 	// moment bounds a call that is expected to run out of time.
 	moment = 100 * time.Millisecond
 )

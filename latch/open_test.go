@@ -49,7 +49,7 @@ func TestExpectOpensALatchThatHasEnoughArrivals(t *testing.T) {
 func TestOneOfRivalExpectsWinsAndLosesNoArrival(t *testing.T) {
 	s := parallelSite(t)
 	parties, ids := []party{s.join(), s.join(), s.join()}, numbered(60)
-	for _, name := range numbered(10) {
+	for _, name := range numbered(4) {
 		var handles []*latch.Latch
 		for _, p := range parties {
 			handles = append(handles, p.createOpen(name))

@@ -179,8 +179,8 @@ func TestA1DamagedRecordIsAnErrorForItsNameAlone(t *testing.T) {
 	s := parallelSite(t)
 	p := s.join()
 	damaged, sound := p.create("damaged", 1), p.create("sound", 1)
+	s.awaitEverywhere("damaged")
 	for node := range 3 {
-		s.eventually("the node has the latch", func() bool { return s.stores(node, "damaged") })
 		succeeds(t, s.Admin(node).HSet(s.ctx, "{quorate}:state", "c:damaged", "0").Err())
 	}
 	_, err := damaged.Count(s.ctx)

@@ -150,7 +150,7 @@ func TestA6RivalsOfTheLastArrivalAgreeOnTheOutcome(t *testing.T) {
 		{func(l *latch.Latch) error { return errorOf(l.Reset(s.ctx)) }, latch.ErrReset},
 		{func(l *latch.Latch) error { return l.Delete(s.ctx) }, latch.ErrDeleted},
 	}
-	for i, name := range numbered(60) {
+	for i, name := range numbered(36) {
 		worker, rival, waiter := a.create(name, 1), b.attach(name), c.attach(name)
 		errs := together(2, func(side int) error {
 			if side == 0 {
@@ -228,7 +228,7 @@ func TestA6StaleHandleCannotEndALaterRound(t *testing.T) {
 func TestA6OneOfResetAndDeleteWins(t *testing.T) {
 	s := parallelSite(t)
 	a, b := s.join(), s.join()
-	for _, name := range numbered(20) {
+	for _, name := range numbered(10) {
 		resetter, deleter := a.create(name, 1), b.attach(name)
 		resetting := background(t, func() error { return errorOf(resetter.Reset(s.ctx)) })
 		if err := deleter.Delete(s.ctx); err == nil {

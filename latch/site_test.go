@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/store"
 	"github.com/quorate/quorate/latch"
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/proptest"
@@ -181,4 +183,17 @@ func (s *site) stores(node int, name string) bool {
 	stored, err := s.Admin(node).HExists(s.ctx, "{quorate}:state", "c:"+name).Result()
 	succeeds(s.t, err)
 	return stored
+}
+
+// awaitEverywhere returns once the slowest node has accepted a latch too.
+func (s *site) awaitEverywhere(name string) {
+	s.t.Helper()
+	observer := s.join()
+	defer observer.leave()
+	for node := range s.Addrs() {
+		s.eventually("every node has "+name, func() bool {
+			reply, err := link.One(s.ctx, link.Of(observer.group), node, store.Peek(name))
+			return err == nil && reply.Value.Exists()
+		})
+	}
 }

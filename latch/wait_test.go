@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/register"
+	"github.com/quorate/quorate/internal/store"
 	"github.com/quorate/quorate/latch"
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/proptest"
@@ -68,7 +71,7 @@ func TestA2WakesByAPush(t *testing.T) {
 		})
 	})
 	waiter := p.create("start", 1, neverRenewed)
-	s.eventually("every node has the latch", func() bool { return s.stores(0, "start") && s.stores(1, "start") && s.stores(2, "start") })
+	s.awaitEverywhere("start")
 	// Its requests no longer arrive, so only a push can tell it.
 	p.onEveryLink(func(l *proptest.Link) { l.Delay(time.Hour, 0) })
 	succeeds(t, worker.attach("start").CountDown(s.ctx))
@@ -90,31 +93,26 @@ func TestA2WakesWhenEveryPushIsLost(t *testing.T) {
 
 func TestA2WakesWhenNoNodeSawEveryArrival(t *testing.T) {
 	s := parallelSite(t)
-	// Any read repairs the nodes, and one may slip in between the arrivals.
-	for _, name := range numbered(10) {
-		p := s.join()
-		waiter := p.create(name, 3, neverRenewed)
-		var workers []party
-		var handles []*latch.Latch
-		for node := range 3 {
-			worker := s.join()
-			worker.Link(node).Cut()
-			workers, handles = append(workers, worker), append(handles, worker.attach(name))
-		}
-		p.Pause()
-		succeeds(t, errors.Join(together(3, func(i int) error { return handles[i].CountDown(s.ctx) })...))
-		for _, worker := range workers {
-			worker.leave()
-		}
-		split := !slices.Contains(slices.Concat(s.setSizes(0), s.setSizes(1), s.setSizes(2)), 3)
-		p.Resume()
-		s.opens(waiter)
-		if split {
-			return
-		}
-		succeeds(t, waiter.Delete(s.ctx))
+	p := s.join()
+	waiter := p.create("start", 3, neverRenewed)
+	s.awaitEverywhere("start")
+	p.Pause()
+	// The workers have no handles, since a handle's reads would repair the nodes.
+	for node, id := range numbered(3) {
+		worker := s.join()
+		worker.Link(node).Cut()
+		client := register.NewClient(link.Of(worker.group))
+		view, err := client.Glance(s.ctx, "start")
+		succeeds(t, err)
+		arrivals, err := client.Arrive(s.ctx, "start", &view.Header, []store.Member{store.Named(id)})
+		succeeds(t, err)
+		equal(t, "Counted", arrivals.Counted, true)
 	}
-	t.Fatal("some node saw every arrival in each attempt")
+	for node := range 3 {
+		equal(t, "a node's arrivals", fmt.Sprint(s.setSizes(node)), "[2]")
+	}
+	p.Resume()
+	s.opens(waiter)
 }
 
 func TestA2WakesAfterBeingCutOff(t *testing.T) {
