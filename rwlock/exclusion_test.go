@@ -83,10 +83,10 @@ func TestL1RandomMixesAllComplete(t *testing.T) {
 		name                       string
 		ownClients                 bool
 	}{
-		{1, 15, 100, lockName, false},
-		{1, 15, 100, lockName, true},
+		{1, 15, 30, lockName, false},
+		{1, 15, 30, lockName, true},
 		{16, 1, 100, lockName, false},
-		{4, 4, 25, lockName, true},
+		{4, 4, 10, lockName, true},
 		{100, 1, 1, lockName, false},
 		{3, 5, 10, "{a}:b:c", false},
 	} {

@@ -132,6 +132,7 @@ func TestG2UpgradeThatTimesOutGoesBackToReading(t *testing.T) {
 	holder, rival := s.party(), s.party()
 	lease := take(t, holder.RLock)
 	s.awaitEntries(1)
+	wantErr(t, lease.TryUpgrade(cancelled(t)), context.Canceled)
 	holder.onEveryLink((*proptest.Link).StallReplies)
 	wantErr(t, lease.TryUpgrade(within(t, moment)), context.DeadlineExceeded)
 	holder.net.Heal()

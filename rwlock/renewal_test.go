@@ -247,8 +247,10 @@ func TestG4CloseEndsLeasesAndWaitersAndFreesTheLock(t *testing.T) {
 	withAddrsAndClients(t, longLease, func(t *testing.T, s *site) {
 		closing, rival := s.party(), s.party()
 		lease := take(t, closing.Lock)
-		waiters := []*waiter{begin(t, closing.Lock), begin(t, closing.RLock), begin(t, closing.Lock)}
+		waiters := []*waiter{begin(t, closing.Lock)}
 		s.awaitEntries(2)
+		waiters = append(waiters, begin(t, closing.RLock), begin(t, closing.Lock))
+		stillWaiting(t, waiters...)
 		must(t, closing.group.Close())
 
 		wantErr(t, lease.Err(), rwlock.ErrLost, node.ErrClosed)
@@ -265,4 +267,24 @@ func TestG4CloseEndsLeasesAndWaitersAndFreesTheLock(t *testing.T) {
 			t.Errorf("%d sockets are open after Close", open)
 		}
 	})
+}
+
+func TestG4CloseAnswersCallsThatWaitForSilentNodes(t *testing.T) {
+	t.Parallel()
+	p := newSite(t, 3, longLease).party()
+	lease := func(name string) *rwlock.Lease { return take(t, rwlock.New(p.group, name).Lock) }
+	unlocked, downgraded, fenced := lease("a"), lease("b"), lease("c")
+	p.net.Pause()
+	calls := []*waiter{
+		begin(t, func(ctx context.Context) (*rwlock.Lease, error) { return nil, unlocked.Unlock(ctx) }),
+		begin(t, func(ctx context.Context) (*rwlock.Lease, error) { return nil, downgraded.Downgrade(ctx) }),
+		begin(t, func(ctx context.Context) (*rwlock.Lease, error) { _, err := fenced.Token(ctx); return nil, err }),
+		begin(t, p.Lock),
+	}
+	await(t, unlocked.Done(), "Unlock begins")
+	stillWaiting(t, calls...)
+	must(t, p.group.Close())
+	for _, call := range calls {
+		wantErr(t, call.failed(), node.ErrClosed)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/store"
+	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/rwlock"
 )
 
@@ -125,6 +126,17 @@ func TestL6LeaseThatIsLostWhileItFetchesGetsNoToken(t *testing.T) {
 	wantEnded(t, lease, rwlock.ErrLost)
 	p.net.Resume()
 	wantErr(t, fetch.failed(), rwlock.ErrLost)
+}
+
+func TestG3TokenRidesOutALostQuorumUntilItsContextEnds(t *testing.T) {
+	t.Parallel()
+	p := newSite(t, 3, longLease).party()
+	lease := take(t, p.Lock)
+	p.vanish()
+	_, err := lease.Token(within(t, time.Second))
+	wantErr(t, err, context.DeadlineExceeded, node.ErrNoQuorum)
+	p.net.Heal()
+	token(t, lease)
 }
 
 func TestL6ReleasedNamesLeaveNothingInRedis(t *testing.T) {
