@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +35,16 @@ func TestDamagedLockOrLatchFailsAlone(t *testing.T) {
 		wantError(t, errorOf(latch.Attach(ctx, g, name)), quorum.ErrDamaged)
 		check(t, neighbour())
 		check(t, ctx.Err())
+	}
+
+	var listed []string
+	for info, err := range latch.List(ctx, g) {
+		if !errors.Is(err, quorum.ErrDamaged) {
+			listed = append(listed, must(info.Name, err)(t))
+		}
+	}
+	if len(listed) != len(junk)+1 {
+		t.Errorf("the sound latches are listed as %q", listed)
 	}
 
 	c.Restart(0) // damaged latches must not keep a node from rejoining

@@ -80,6 +80,7 @@ func TestTLS(t *testing.T) {
 	if trusting.ServerName != "" {
 		t.Error("the caller's tls.Config was changed")
 	}
+	must(x509.SystemCertPool())(t) // on a busy machine, loading it during a handshake passes for silence
 	for name, cfg := range map[string]node.Config{
 		"system roots": {Addrs: withScheme("rediss", addrs)},
 		"other roots":  {Addrs: addrs, TLS: &tls.Config{RootCAs: newCredentials(t).roots}},
