@@ -91,8 +91,10 @@ func (k *keeper) sweep(ctx context.Context) {
 
 func (k *keeper) sweepPage(ctx context.Context, node int) (more bool) {
 	page, err := link.One(ctx, k.group.link, node, store.Sweep())
-	for range link.Each(page.Value.Names, func(name string) (store.None, error) { return store.None{}, k.register.Sweep(ctx, name) }) {
-		continue // a name that fails comes up again in the next pass
+	for name, err := range link.Each(page.Value.Names, func(name string) (string, error) { return name, k.register.Sweep(ctx, name) }) {
+		if err != nil && ctx.Err() == nil {
+			k.group.link.Logger.Debug("latch is left for the next sweep", "latch", name, "cause", err.Error())
+		}
 	}
 	return err == nil && page.Value.Next != ""
 }

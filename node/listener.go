@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"net"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -58,7 +57,7 @@ func (n *node) subscribe(ctx context.Context, subscribed func()) error {
 
 	for wait := link.Patience; err == nil; {
 		received, receiveErr := subscription.ReceiveTimeout(ctx, wait)
-		if network, ok := errors.AsType[net.Error](receiveErr); ok && network.Timeout() && wait == quiet {
+		if timedOut(receiveErr) && wait == quiet {
 			err, wait = subscription.Ping(ctx), link.Patience
 			continue
 		}

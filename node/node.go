@@ -176,8 +176,12 @@ func isHiccup(err error, first bool) bool {
 	if errors.Is(err, store.ErrMarkerChanged) || errors.Is(err, store.ErrLate) {
 		return true
 	}
-	network, isNetwork := errors.AsType[net.Error](err)
-	return first && !(isNetwork && network.Timeout()) && !errors.Is(err, store.ErrRefused) && !errors.Is(err, ErrClosed) && !quorum.Permanent(err)
+	return first && !timedOut(err) && !errors.Is(err, store.ErrRefused) && !errors.Is(err, ErrClosed) && !quorum.Permanent(err)
+}
+
+func timedOut(err error) bool {
+	network, ok := errors.AsType[net.Error](err)
+	return ok && network.Timeout()
 }
 
 // take removes the next batch from the backlog, and drops what nobody wants any more.
