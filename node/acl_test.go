@@ -3,6 +3,7 @@ package node_test
 import (
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -35,6 +36,14 @@ func asUser(cfg *node.Config) { cfg.Username, cfg.Password = "app", secret }
 
 func userConfig(c proptest.Cluster) node.Config {
 	return node.Config{Addrs: c.Addrs(), Username: "app", Password: secret}
+}
+
+func TestDocsGiveTheTestedGrants(t *testing.T) {
+	t.Parallel()
+	rules := strings.Join(documentedRules(), " ") + "\n"
+	if page := must(os.ReadFile("../docs/operations.md"))(t); !strings.Contains(string(page), rules) {
+		t.Errorf("the ACL SETUSER line should end in %s", rules)
+	}
 }
 
 func TestDocumentedGrantsAllowEverything(t *testing.T) {

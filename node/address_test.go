@@ -30,7 +30,7 @@ func dialed(ctx context.Context, cfg node.Config) ([]string, error) {
 
 var typedAddresses = map[string]string{
 	"cache.invalid:7000":                  "tcp cache.invalid:7000",
-	" \tcache.invalid:7000\n":             "tcp cache.invalid:7000",
+	"  cache.invalid:7000 \r\n":           "tcp cache.invalid:7000",
 	"cache.invalid":                       "tcp cache.invalid:6379",
 	"redis_1.invalid":                     "tcp redis_1.invalid:6379",
 	"192.0.2.1":                           "tcp 192.0.2.1:6379",
