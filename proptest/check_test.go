@@ -77,6 +77,7 @@ func TestCheckOnRealServers(t *testing.T) {
 
 func TestFailuresShrinkAndReplay(t *testing.T) {
 	expectFailures(t)
+	setFlag(t, "rapid.shrinktime", "5m") // it ends by itself long before, on any machine
 	workload := func(r *proptest.Run) {
 		n := rapid.IntRange(0, 100).Draw(r.Rapid, "n")
 		r.Logf("drew %d", n)
@@ -94,6 +95,7 @@ func TestFailuresShrinkAndReplay(t *testing.T) {
 		t.Fatalf("replay = %s", failure.Replay)
 	}
 	setFlag(t, "rapid.seed", seed[1])
+	setFlag(t, "rapid.shrinktime", "0s")
 	options.MaxSchedules = 1
 	if proptest.Find(t, options, workload) == nil {
 		t.Fatal("the seed's first schedule passed")

@@ -72,8 +72,9 @@ func dawdle(limit time.Duration) { time.Sleep(rand.N(limit)) }
 func (c *client) report(e event) {
 	e.Party = c.party
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.out.Encode(e); err != nil {
+	err := c.out.Encode(e)
+	c.mu.Unlock()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
