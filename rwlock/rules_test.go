@@ -153,7 +153,7 @@ func TestRuleNodeThatSitsOutGrantsNothing(t *testing.T) {
 		holder.vanish()
 		s.Restart(1)
 		time.Sleep(ruleLease / 2)
-		rival.net.Link(0).Cut()
+		rival.net.Link(0).Stall() // a refusal would end the try before node 1 has answered
 		_, err := rival.TryLock(t.Context())
 		if must(t, lease.Err()); !errors.Is(err, node.ErrNoQuorum) {
 			t.Fatalf("beside a live lease, TryLock returned %v", err)
