@@ -155,10 +155,10 @@ func TestScaleWaiters(t *testing.T) {
 
 func (s *site) costsLittleWhenIdle(p party, handles []*latch.Latch) {
 	s.t.Helper()
-	// One look at a latch takes more than 20 bytes.
-	// The first seconds still hold the looks at latches that have just changed.
+	// One look at a latch takes more than 20 bytes, and the first seconds still
+	// hold the looks at those that have just changed.
 	least := s.idleTraffic(handles[0])
-	for try := 0; least > 20*len(handles); try++ {
+	for try := 0; try < scaled(0, 2) || least > 20*len(handles); try++ {
 		if try == 5 {
 			s.t.Fatalf("%d idle handles send a node %d bytes in 2s, as if each polled", len(handles), least)
 		}
