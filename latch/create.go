@@ -20,7 +20,7 @@ const (
 	MaxCount = 100_000_000
 	// MaxIDs is the most ids that a named latch can wait for.
 	MaxIDs = 1_000_000
-	// Forever, as a TTL, keeps a latch until it is deleted.
+	// Forever is the TTL that keeps a latch until it is deleted.
 	Forever time.Duration = math.MaxInt64
 
 	leasesPerTTL = 10

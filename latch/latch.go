@@ -147,9 +147,9 @@ func (l *Latch) describe(look bool) string {
 	if len(few) == 0 {
 		return text
 	}
-	quoted := make([]string, len(few))
-	for i, id := range few {
-		quoted[i] = strconv.Quote(id)
+	var quoted []string
+	for _, id := range few {
+		quoted = append(quoted, strconv.Quote(id))
 	}
 	if len(few) < left {
 		quoted = append(quoted, "...")

@@ -300,9 +300,11 @@ func (closing) handle(c *coordinator, now clock.Time) {
 		}
 	}
 	for _, claim := range append(all, c.table.timers...) { // the queued first, or they would be posted
-		if claim.phase == queued || claim.phase == waiting {
+		switch claim.phase {
+		case revoked, leaving, gone:
+		case queued, waiting:
 			claim.owner.answer(quorum.ErrClosed)
-		} else if claim.phase == holding {
+		case holding:
 			claim.owner.lose(errGroupClosed)
 			claim.owner.finishChange(errGroupClosed)
 		}
