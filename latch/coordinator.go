@@ -50,6 +50,7 @@ type coordinator struct {
 	ready   []*watch // those that may have an errand to send, in turn
 	running int      // errands
 	poll    poll
+	crowd   link.Crowd
 }
 
 func startCoordinator(g *link.Group) *coordinator {
@@ -133,6 +134,9 @@ func (c *coordinator) Receive(batch []message) time.Duration {
 		c.setTimer(w, clock.Never)
 		c.wake(w)
 	}
+	if c.crowd.Yield(now) {
+		return 0
+	}
 	taken := 0
 	for ; taken < len(c.ready) && c.running < maxErrands; taken++ {
 		c.ready[taken].ready = false
@@ -186,6 +190,7 @@ func (c *coordinator) setTimer(w *watch, due clock.Time) {
 }
 
 func (m *call) handle(c *coordinator, _ clock.Time) {
+	c.crowd.Returned()
 	w := c.watches[m.name]
 	if w == nil {
 		w = newWatch(m.name)

@@ -111,6 +111,7 @@ func (c *coordinator) recall(e *errand, now clock.Time) (again []*call) {
 	w := e.watch
 	e.cancel()
 	c.running--
+	c.crowd.Answered(len(e.calls))
 	c.wake(w)
 	for _, m := range e.calls {
 		m.errand = nil

@@ -40,6 +40,7 @@ type coordinator struct {
 	// Only the actor touches these.
 	table   *table
 	lanes   []lane
+	crowd   link.Crowd
 	closeBy clock.Time    // zero until Close
 	drained chan struct{} // closed once Close need wait no longer
 }
@@ -93,6 +94,9 @@ func (c *coordinator) Receive(batch []message) time.Duration {
 	}
 	c.table.tick(now)
 	c.spreadNews(now)
+	if c.crowd.Yield(now) {
+		return 0
+	}
 	next := c.dispatch(now)
 	next = min(next, c.table.tick(now), c.checkDrained(now))
 	c.spreadNews(now)
@@ -140,6 +144,7 @@ func (c *coordinator) spreadNews(now clock.Time) {
 		h := n.claim.owner
 		switch n.kind {
 		case entered:
+			c.crowd.Answered(1)
 			h.enter(n.end, n.claim.limit)
 		case extended:
 			if !h.extend(n.end) && n.claim.phase == holding {
@@ -152,6 +157,7 @@ func (c *coordinator) spreadNews(now clock.Time) {
 			h.finishChange(n.err)
 			c.relax(h, now)
 		case refused, released:
+			c.crowd.Answered(1)
 			h.answer(n.err)
 		}
 	}
@@ -204,6 +210,7 @@ func (m *acquisition) handle(c *coordinator, now clock.Time) {
 		(*hold)(m).answer(quorum.ErrClosed)
 		return
 	}
+	c.crowd.Returned()
 	c.table.ask(&m.claim, c.group.NodeTime(now), now)
 }
 
@@ -213,6 +220,7 @@ func (m *abandonment) handle(c *coordinator, now clock.Time) {
 }
 
 func (m *unlocking) handle(c *coordinator, now clock.Time) {
+	c.crowd.Returned()
 	c.table.release(&m.claim, true, now)
 	(*hold)(m).finishChange(ErrReleased)
 }
