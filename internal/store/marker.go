@@ -56,12 +56,12 @@ func (m *Marker) Ready(now clock.NodeTime) bool { return m.ReadyAt != 0 && m.Rea
 
 func parseMarker(text, terms string) (Marker, error) {
 	s := scanner{rest: text + " "}
-	if version := s.number(' '); !s.bad && version > Version {
+	version := s.number(' ')
+	if !s.bad && version > Version {
 		return Marker{}, fmt.Errorf("%w: the namespace is stored in format %d, and this release knows only %d; upgrade quorate, or use another Namespace",
 			quorum.ErrConfig, version, Version)
-	} else {
-		s.check(version == Version)
 	}
+	s.check(version == Version)
 	m := Marker{text: text, Replid: s.until(' '), Since: clock.NodeTime(s.number(' ')), Virgin: s.number(' ') == 1}
 	m.revision, m.CaughtUp, m.ReadyAt = s.number(' '), s.number(' ') == 1, clock.NodeTime(s.number(' '))
 	s.check(len(m.Replid) == 40 && s.rest == "")
