@@ -65,7 +65,7 @@ func storm(w *world) map[string]func(*rapid.T) {
 		"ask": func(t *rapid.T) {
 			w.ask(pick(t, "group", w.members), claim{
 				name: pick(t, "name", []string{"a", "a", "a", "b"}), mode: drawMode(t), try: pick(t, "try", []bool{false, false, true}),
-				term: w.term / pick(t, "shorter", []time.Duration{1, 1, 4}), maxHold: pick(t, "maxHold", []time.Duration{0, 0, 0, w.term}),
+				term: pick(t, "term", []time.Duration{w.term, w.term, w.term / 4}), maxHold: pick(t, "maxHold", []time.Duration{0, 0, 0, w.term}),
 			})
 		},
 		"let go":    onCall(func(c *call) bool { return !c.over }, w.letGo),

@@ -179,7 +179,7 @@ func decodeEntries(text string, groups []string) (entries []Entry, _ error) {
 		identities[id] = group[len(id):]
 	}
 	for s.more() {
-		state, mode, key := s.take(1), Mode(s.byte()), s.until(':')
+		state, mode, key := s.byte(), Mode(s.byte()), s.until(':')
 		s.until(';')
 		if s.check(len(key) == len(Key{})); s.bad {
 			break
@@ -187,7 +187,7 @@ func decodeEntries(text string, groups []string) (entries []Entry, _ error) {
 		entries = append(entries, Entry{
 			Key: key, Ticket: clock.NodeTime(s.unsigned(key[:ticketWidth], 10)), Mode: mode,
 			Identity: identities[key[ticketWidth:][:groupWidth]],
-			Granted:  strings.Contains("gchx", state), Holding: strings.Contains("phx", state), Revoked: state == "x",
+			Granted:  strings.IndexByte("gchx", state) >= 0, Holding: strings.IndexByte("phx", state) >= 0, Revoked: state == 'x',
 		})
 	}
 	return entries, s.err("the lock's queue")
