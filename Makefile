@@ -7,7 +7,7 @@ SOAK_SCHEDULES := 100000
 SOAK_DURATION := 10m
 SOAK_NODES := 3
 
-.PHONY: test properties soak soak-simulated soak-real mutants compat lint demo bench
+.PHONY: test properties soak soak-simulated soak-real scale mutants compat lint demo bench
 
 # Every test, with the race detector, against real servers that the tests start.
 test:
@@ -28,6 +28,11 @@ soak-simulated:
 soak-real:
 	@server=$$(scripts/redis-server.sh) && export QUORATE_REDIS_SERVER="$$server" && \
 	go test ./proptest/soak -v -count 1 -timeout 0 -duration $(SOAK_DURATION) -nodes $(SOAK_NODES) $(ARGS)
+
+# The latch's scale tests at their full sizes, with the figures that they log.
+scale:
+	@server=$$(scripts/redis-server.sh) && export QUORATE_REDIS_SERVER="$$server" && \
+	QUORATE_FULL_SCALE=1 go test ./latch -run Scale -v -count 1 -parallel 1 $(ARGS)
 
 # Removes one safety rule at a time, and reports which test notices.
 mutants:

@@ -10,6 +10,7 @@ require (
 	github.com/redis/rueidis/rueidiscompat v1.0.79
 	github.com/quorate/quorate v0.0.0
 	go.etcd.io/etcd/client/v3 v3.7.5
+	go.uber.org/goleak v1.3.0
 	go.uber.org/zap v1.27.1
 	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.51.0

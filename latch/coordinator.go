@@ -191,6 +191,12 @@ func (c *coordinator) setTimer(w *watch, due clock.Time) {
 
 func (m *call) handle(c *coordinator, _ clock.Time) {
 	c.crowd.Returned()
+	if !m.patient && c.running >= maxErrands { // its turn would come only after many timeouts
+		if away := c.group.Away(link.Latches, m.began.Add(-link.Patience)); away != nil {
+			m.reply <- result{err: away}
+			return
+		}
+	}
 	w := c.watches[m.name]
 	if w == nil {
 		w = newWatch(m.name)

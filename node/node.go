@@ -58,7 +58,7 @@ type node struct {
 	retiredAt atomic.Int64 // by any node's actor, under the group's mutex
 }
 
-// Post, and the methods down to String, make a node a link.Node.
+// Post, and the methods down to Zero, make a node a link.Node.
 func (n *node) Post(request *link.Request) error {
 	switch err := n.actor.TryTell(request); {
 	case err == nil:
@@ -72,8 +72,16 @@ func (n *node) Post(request *link.Request) error {
 func (n *node) Standing() *link.Standing { return n.standing.Load() }
 func (n *node) RetiredAt() clock.Time    { return clock.Time(n.retiredAt.Load()) }
 func (n *node) BusySince() clock.Time    { return clock.Time(n.busySince.Load()) }
-func (n *node) Zero() clock.NodeTime     { return clock.NodeTime(n.zero.Load()) }
 func (n *node) String() string           { return n.conn.name }
+
+// Zero leaves out the leaps of our clock since the node's last reply. A wall clock
+// that was set ahead would otherwise yield tickets from the future, which starve.
+func (n *node) Zero() clock.NodeTime {
+	if zero := clock.NodeTime(n.zero.Load()); zero != 0 {
+		return zero.Add(-n.group.link.Clock.Leaped())
+	}
+	return 0
+}
 
 // Receive makes at most one exchange with the node.
 func (n *node) Receive(requests []*link.Request) time.Duration {
@@ -228,7 +236,7 @@ func (n *node) run(locks *link.Request, calls []*link.Request) (store.Reply, err
 	n.busySince.Store(0)
 	if reply.Now != 0 {
 		n.offset = n.offset.Refine(sent, n.group.link.Clock.Now(), reply.Now)
-		n.zero.Store(int64(n.offset.Zero))
+		n.zero.Store(int64(n.offset.Zero.Add(n.group.link.Clock.Leaped())))
 	}
 	return reply, err
 }

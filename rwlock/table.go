@@ -81,6 +81,9 @@ func (t *table) tell(c *claim, kind newsKind, err error) {
 // ask starts a claim. Its ticket comes from the nodes' clocks, or a client with
 // a slow clock would always jump the queue.
 func (t *table) ask(c *claim, ticket clock.NodeTime, now clock.Time) {
+	if t.ticket.Sub(ticket) > link.Patience {
+		t.ticket = 0 // it was a bad estimate, and must not hold back all later ones
+	}
 	t.serial, t.ticket = t.serial.Next(), max(ticket, t.ticket+1)
 	c.serial, c.key, c.began = t.serial, store.NewKey(t.ticket, t.group, t.serial), now
 	if c.lock = t.locks[c.name]; c.lock == nil {

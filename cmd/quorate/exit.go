@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -51,6 +52,10 @@ var fieldsAsFlags = strings.NewReplacer(
 	"Config.Addrs", "--addrs", " Addrs[", " --addrs[", "Config.Lease", "--lease",
 	"Config.Identity", "--identity", "Config.Namespace", "--namespace", "another Namespace", "another --namespace",
 )
+
+// credentials finds the user and password of an address that a usage error
+// echoes, because it was typed in the wrong place.
+var credentials = regexp.MustCompile(`(://|[^\s"=:]*:\S).*@`)
 
 // An exitError ends the program with a code, silently if it has no cause.
 type exitError struct {
@@ -119,6 +124,9 @@ func exit(cmd *cobra.Command, err error) {
 		message := err.Error()
 		if code == exitConfig {
 			message = fieldsAsFlags.Replace(message)
+		}
+		if code == exitUsage {
+			message = credentials.ReplaceAllString(message, "...@")
 		}
 		notef("%s", message)
 		if code == exitUsage {

@@ -90,7 +90,7 @@ func showCommand(s *settings) *cobra.Command {
 	out := newPrinter(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		return s.withLatch(ctx, args[0], func(l *latch.Latch) error {
+		return s.withLatch(ctx, args[0], &timeFlag{set: true}, func(l *latch.Latch) error {
 			r, err := inspectLatch(ctx, l)
 			if err == nil {
 				r.ArrivedIDs, err = l.Arrived(ctx)
@@ -113,7 +113,7 @@ func changeCommand(s *settings, cmd *cobra.Command, change latchChange) *cobra.C
 	out, timeout := newPrinter(cmd), newWriteTimeout(cmd)
 	cmd.ValidArgsFunction = completeLatch(s)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return s.withLatch(cmd.Context(), args[0], func(l *latch.Latch) error {
+		return s.withLatch(cmd.Context(), args[0], timeout, func(l *latch.Latch) error {
 			ctx, cancel := timeout.bound(cmd.Context())
 			defer cancel()
 			changed, err := change(ctx, l, args[1:])
@@ -144,9 +144,9 @@ func confirm(ctx context.Context, out *printer, name string, l *latch.Latch) err
 }
 
 // withLatch runs use on an existing latch. Closing the group closes the handle.
-func (s *settings) withLatch(ctx context.Context, name string, use func(*latch.Latch) error) error {
+func (s *settings) withLatch(ctx context.Context, name string, timeout *timeFlag, use func(*latch.Latch) error) error {
 	return s.withGroup(ctx, func(g *node.Group) error {
-		l, err := latch.Attach(ctx, g, name)
+		l, err := persist(ctx, timeout, func() (*latch.Latch, error) { return latch.Attach(ctx, g, name) })
 		if err != nil {
 			return err
 		}

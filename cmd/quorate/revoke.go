@@ -22,9 +22,8 @@ Nobody enters until they have released the lock or their leases have run out.`,
 	out, timeout := newPrinter(cmd), newWriteTimeout(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return s.withGroup(cmd.Context(), func(g *node.Group) error {
-			ctx, cancel := timeout.bound(cmd.Context())
-			defer cancel()
-			revoked, err := rwlock.New(g, args[0]).Revoke(ctx)
+			ctx := cmd.Context()
+			revoked, err := persist(ctx, timeout, func() ([]rwlock.Claim, error) { return rwlock.New(g, args[0]).Revoke(ctx) })
 			if err != nil {
 				return err
 			}

@@ -47,6 +47,10 @@ func TestPasswordsAreReadButNeverShown_G3(t *testing.T) {
 	for _, file := range []string{"dos", "empty", "absent"} {
 		s.run(78, "status", "--wait-safe", "--password-file", file).stderr.lacks("sesame")
 	}
+	for _, misplaced := range []string{"redis://:sesame@b", "deploy:sesame@b", "-addrs=redis://:sesame@b"} {
+		s.run(64, "status", misplaced).stderr.lacks("sesame")
+		s.run(64, misplaced).stderr.lacks("sesame")
+	}
 	inURL := s.with("QUORATE_ADDRS=redis://:open%2C%20sesame@" + s.addrs()[0])
 	inURL.run(0, "status").stdout.lacks("sesame")
 	inURL.run(0, "status", "--help").stdout.lacks("sesame")

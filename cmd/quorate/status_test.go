@@ -54,3 +54,13 @@ func TestRollingRestartWithWaitSafeLosesNothing_G5(t *testing.T) {
 	}
 	s.run(0, "latch", "show", "--json", "ready").stdout.has(`"missing":["api"]`)
 }
+
+func TestChangesAndWaitsRideOutASitOut_G3(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3).with("QUORATE_LEASE=2s")
+	s.servers[2].Kill() // so the first start takes a lease
+	revoke, arrive, wait := s.start("revoke", "a"), s.start("latch", "arrive", "b"), s.start("latch", "wait", "b")
+	revoke.expect(0)
+	arrive.expect(65).stderr.has("not found")
+	wait.expect(65).stderr.has("not found")
+}

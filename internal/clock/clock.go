@@ -47,6 +47,9 @@ func New() *Clock { return &Clock{start: time.Now()} }
 // Now reads the clock.
 func (c *Clock) Now() Time { return c.at(time.Now()) }
 
+// Leaped returns how much of the clock's reading comes from leaps.
+func (c *Clock) Leaped() time.Duration { return time.Duration(c.leaped.Load()) }
+
 // Wall converts t for use with package time.
 func (c *Clock) Wall(t Time) time.Time {
 	now := time.Now()

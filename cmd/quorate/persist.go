@@ -1,0 +1,29 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/quorate/quorate/node"
+)
+
+// persist repeats a call that does not ride out a lost quorum by itself, until
+// the timeout, from which it deducts the time spent. It calls at least once.
+func persist[T any](ctx context.Context, timeout *timeFlag, call func() (T, error)) (result T, err error) {
+	began := time.Now()
+	ctx, cancel := timeout.bound(ctx)
+	defer cancel()
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond),
+		backoff.WithMaxInterval(250*time.Millisecond), backoff.WithMaxElapsedTime(0))
+	_ = backoff.Retry(func() error { // the call's own last error says more than the context's
+		if result, err = call(); errors.Is(err, node.ErrNoQuorum) {
+			return err
+		}
+		return nil
+	}, backoff.WithContext(pauses, ctx))
+	timeout.Duration = max(0, timeout.Duration-time.Since(began))
+	return result, err
+}
