@@ -112,6 +112,11 @@ func TestG3NodesThatRefuseWrites(t *testing.T) {
 
 			succeeds(t, s.Admin(1).ConfigSet(s.ctx, setting, "1").Err())
 			err := worker.CountDown(within(t, time.Second))
+			if refusal == "NOREPLICAS" && strings.Contains(s.Admin(1).Info(s.ctx, "server").Val(), "redis_version:6.") {
+				succeeds(t, err) // Redis 6 does not apply the setting to scripts
+				s.pending(1, worker)
+				return
+			}
 			fails(t, err, context.DeadlineExceeded, node.ErrNoQuorum)
 			says(t, err, refusal)
 

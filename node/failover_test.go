@@ -78,6 +78,10 @@ func startRedisCluster(t *testing.T) *redisCluster {
 	}
 	c := &redisCluster{start(), start(), start()}
 	ctx, primary := t.Context(), c.primary.Admin()
+	// Left to collide, the epochs may not have settled by the takeover, which the other shard would then overrule.
+	for i, server := range []*redisproc.Server{c.primary, c.otherShard, c.replica} {
+		check(t, server.Admin().Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err())
+	}
 	slot := int(must(primary.ClusterKeySlot(ctx, hashKey).Result())(t))
 	check(t, primary.ClusterAddSlotsRange(ctx, 0, slot).Err())
 	check(t, c.otherShard.Admin().ClusterAddSlotsRange(ctx, slot+1, 16383).Err())
@@ -90,7 +94,7 @@ func startRedisCluster(t *testing.T) *redisCluster {
 	for _, server := range []*redisproc.Server{c.primary, c.replica, c.otherShard} {
 		eventually(t, func() error {
 			info, err := server.Admin().ClusterInfo(ctx).Result()
-			return cmp.Or(err, unless(strings.Contains(info, "cluster_state:ok"), "%s", info))
+			return cmp.Or(err, unless(strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_known_nodes:3"), "%s", info))
 		})
 	}
 	return c
