@@ -1,7 +1,6 @@
 package latch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,19 +22,16 @@ func (l *Latch) CountDown(ctx context.Context) error {
 	if l.header.Named {
 		return l.wrap(fmt.Errorf("%w: it waits for named ids, so use Arrive", ErrUnknownID))
 	}
-	var member store.Member
+	a := new(arrival)
 	l.mu.Lock()
 	if last := len(l.unsettled) - 1; last >= 0 {
-		member, l.unsettled = l.unsettled[last], l.unsettled[:last]
+		a, l.unsettled = l.unsettled[last], l.unsettled[:last]
 	}
 	l.mu.Unlock()
-	if member == "" {
-		member = store.Anonymous(l.coordinator.group.ID, l.coordinator.countDowns.Add(1))
-	}
-	err := l.arrive(ctx, member)
+	err := l.arrive(ctx, a)
 	if err != nil {
 		l.mu.Lock()
-		l.unsettled = append(l.unsettled, member)
+		l.unsettled = append(l.unsettled, a)
 		l.mu.Unlock()
 	}
 	return err
@@ -47,18 +43,23 @@ func (l *Latch) Arrive(ctx context.Context, id string) error {
 	if err := link.CheckName("id", id); err != nil {
 		return err
 	}
-	return l.arrive(ctx, store.Named(id))
+	return l.arrive(ctx, &arrival{store.Named(id)})
 }
 
-func (l *Latch) arrive(ctx context.Context, member store.Member) error {
+// An arrival is one Arrive, or one CountDown and its repeats. The coordinator
+// gives count-downs their member when it first sends them, one for all that have
+// gathered, and from then on it alone touches it.
+type arrival struct{ member store.Member }
+
+func (l *Latch) arrive(ctx context.Context, a *arrival) error {
 	// Even on an open latch, a stranger is told that it is one.
 	if finished, err := l.state(); finished && (err != nil || !l.header.Named) {
 		return err
 	}
 	if l.header.Named && l.header.Count == 0 {
-		return l.wrap(stranger(member))
+		return l.wrap(stranger(a.member))
 	}
-	_, err := l.ask(ctx, &call{member: member, patient: true})
+	_, err := l.ask(ctx, &call{arrival: a, patient: true})
 	return err
 }
 
@@ -102,13 +103,13 @@ func (l *Latch) Expect(ctx context.Context, total int) error {
 		return err
 	}
 	r, err := l.ask(ctx, &call{edit: register.Expect(l.header.Round, total), patient: true})
-	if err = cmp.Or(err, l.wrap(failure(&r.view, l.header.Round))); err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if r.view.Round == l.header.Round && r.view.Count != total {
+	case failure(r.view, l.header.Round) == nil && r.view.Round == l.header.Round && r.view.Count != total:
 		return l.wrap(fmt.Errorf("%w: it already expects %d", ErrCountMismatch, r.view.Count))
 	}
-	return nil
+	return l.wrap(failure(r.view, l.header.Round))
 }
 
 // Abort fails the round for everybody, with [ErrAborted] and reason, which may
@@ -121,7 +122,7 @@ func (l *Latch) Abort(ctx context.Context, reason string) error {
 	if err != nil || r.view.OutcomeOf(l.header.Round) == store.Aborted {
 		return err
 	}
-	return l.wrap(failure(&r.view, l.header.Round))
+	return l.wrap(failure(r.view, l.header.Round))
 }
 
 // Reset starts the next round, with the original count, and returns its handle.
@@ -146,11 +147,15 @@ func (l *Latch) Reset(ctx context.Context) (*Latch, error) {
 // round, Delete leaves it alone and returns [ErrReset].
 func (l *Latch) Delete(ctx context.Context) error {
 	r, err := l.ask(ctx, &call{edit: register.Delete(l.header.Round, leasesPerTTL*l.coordinator.group.Lease), patient: true})
-	switch outcome := r.view.OutcomeOf(l.header.Round.Next()); {
-	case err != nil || outcome == store.Deleted:
+	if err != nil {
 		return err
-	case outcome == store.Expired:
-		return l.wrap(ErrExpired)
 	}
-	return l.wrap(ErrReset)
+	switch r.view.OutcomeOf(l.header.Round.Next()) {
+	case store.Deleted:
+		return nil
+	case store.Expired:
+		return l.wrap(ErrExpired)
+	default:
+		return l.wrap(ErrReset)
+	}
 }

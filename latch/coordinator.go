@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/actor"
@@ -35,10 +34,9 @@ type message interface {
 // calls on each name, sends errands to run the register protocol for them, and
 // tells the handles what comes back.
 type coordinator struct {
-	group      *link.Group
-	register   *register.Client
-	actor      *actor.Actor[message]
-	countDowns atomic.Uint64 // numbers the anonymous arrivals
+	group    *link.Group
+	register *register.Client
+	actor    *actor.Actor[message]
 
 	life    context.Context //nolint:containedctx // ends in Close
 	end     context.CancelFunc
@@ -49,6 +47,7 @@ type coordinator struct {
 	timers  timers
 	ready   []*watch // those that may have an errand to send, in turn
 	running int      // errands
+	bundles uint64   // made so far
 	poll    poll
 	crowd   link.Crowd
 }
@@ -81,7 +80,7 @@ func (c *coordinator) Close() {
 type call struct {
 	name    string
 	from    *Latch // or nil
-	member  store.Member
+	arrival *arrival
 	edit    register.Edit
 	spec    *store.Header                        // what the edit may create,
 	roster  []store.Member                       // and its roster
@@ -100,7 +99,7 @@ type call struct {
 }
 
 type result struct {
-	view    register.View
+	view    *register.View // shared by the calls of one errand, and nil after an error
 	handle  *Latch
 	missing []string
 	err     error
@@ -203,7 +202,7 @@ func (m *call) handle(c *coordinator, _ clock.Time) {
 		c.watches[m.name] = w
 		heap.Push(&c.timers, w)
 	}
-	if m.member != "" {
+	if m.arrival != nil {
 		w.arrivals = append(w.arrivals, m)
 	} else {
 		w.edits = append(w.edits, m)

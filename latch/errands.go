@@ -42,14 +42,29 @@ func (c *coordinator) sendArrivals(w *watch, now clock.Time) {
 		return
 	}
 	e := &arrivalErrand{errand: errand{watch: w, calls: calls}}
+	members := c.membersOf(calls)
 	w.arriving = c.start(&e.errand, func(ctx context.Context) message {
-		members := make([]store.Member, len(calls))
-		for i, m := range calls {
-			members[i] = m.member
-		}
 		e.Arrivals, e.err = c.register.Arrive(ctx, w.name, header, members)
 		return e
 	})
+}
+
+// membersOf returns what to send for calls. It bundles the count-downs that are new.
+func (c *coordinator) membersOf(calls []*call) (members []store.Member) {
+	var bundle store.Member
+	if fresh := quorum.Count(calls, func(m **call) bool { return (*m).arrival.member == "" }); fresh > 0 {
+		c.bundles++
+		bundle = store.Bundle(fresh, c.group.ID, c.bundles)
+		members = append(members, bundle)
+	}
+	for _, m := range calls {
+		if m.arrival.member == "" {
+			m.arrival.member = bundle
+		} else {
+			members = append(members, m.arrival.member)
+		}
+	}
+	return members
 }
 
 func (e *arrivalErrand) handle(c *coordinator, now clock.Time) {
@@ -70,8 +85,8 @@ func (e *arrivalErrand) handle(c *coordinator, now clock.Time) {
 			finished, failure = m.from.state()
 		}
 		switch {
-		case slices.Contains(e.Strangers, m.member):
-			m.reply <- result{err: stranger(m.member)}
+		case slices.Contains(e.Strangers, m.arrival.member):
+			m.reply <- result{err: stranger(m.arrival.member)}
 		case e.Counted || finished && failure == nil:
 			m.reply <- result{}
 		default:
@@ -166,12 +181,12 @@ func (e *editErrand) handle(c *coordinator, now clock.Time) {
 		w.readAt = min(w.readAt, now.Add(untilDeadline+time.Millisecond))
 	}
 	for _, m := range e.calls {
-		r := result{view: *v, missing: e.missing}
+		r := result{view: v, missing: e.missing}
 		switch {
-		case m.member != "" && v.OutcomeOf(m.from.header.Round) == store.Running:
+		case m.arrival != nil && v.OutcomeOf(m.from.header.Round) == store.Running:
 			m.checked, w.arrivals = true, append(w.arrivals, m)
 			continue
-		case m.member != "":
+		case m.arrival != nil:
 			r.err = failure(v, m.from.header.Round)
 		case abandoned(m):
 			continue // its edit may have been left out

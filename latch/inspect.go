@@ -21,9 +21,11 @@ func (l *Latch) Count(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	r, err := l.ask(ctx, &call{edit: register.Keep})
-	switch v := &r.view; {
-	case err != nil || v.OutcomeOf(l.header.Round) != store.Running:
-		return 0, cmp.Or(err, l.wrap(failure(v, l.header.Round)))
+	switch v := r.view; {
+	case err != nil:
+		return 0, err
+	case v.OutcomeOf(l.header.Round) != store.Running:
+		return 0, l.wrap(failure(v, l.header.Round))
 	case v.Count == store.Unknown:
 		return 0, l.wrap(ErrNoTotal)
 	default:
@@ -69,7 +71,7 @@ func (l *Latch) ids(ctx context.Context, list func(*register.View) ([]string, er
 		if err != nil {
 			return nil, err
 		}
-		if ids, err := list(&r.view); !errors.Is(err, register.ErrRaced) {
+		if ids, err := list(r.view); !errors.Is(err, register.ErrRaced) {
 			return ids, l.wrap(err)
 		}
 	}
@@ -103,9 +105,9 @@ func (l *Latch) Inspect(ctx context.Context) (Info, error) {
 		return Info{}, err
 	}
 	if r.view.Round != l.header.Round {
-		return Info{}, l.wrap(l.superseded(&r.view))
+		return Info{}, l.wrap(l.superseded(r.view))
 	}
-	return *describe(l.coordinator.group, l.name, &r.view), nil
+	return *describe(l.coordinator.group, l.name, r.view), nil
 }
 
 // List yields, sorted by name, the latches of g's namespace. It reads them a page

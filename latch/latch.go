@@ -60,8 +60,8 @@ type Latch struct {
 	finished  bool // done or failed is closed
 	err       error
 	closed    bool
-	left      int            // at most so many arrivals are to come
-	unsettled []store.Member // of count-downs that failed, and may have counted
+	left      int        // at most so many arrivals are to come
+	unsettled []*arrival // of count-downs that failed, and may have counted
 }
 
 // Done returns a channel that is closed when the count reaches zero, and for no
@@ -132,8 +132,8 @@ func (l *Latch) describe(look bool) string {
 	if look {
 		ctx, cancel := context.WithTimeout(context.Background(), lastLook)
 		defer cancel()
-		r, _ := l.ask(ctx, &call{edit: register.Keep, sample: l.header.Named})
-		if r.view.Round == l.header.Round {
+		r, err := l.ask(ctx, &call{edit: register.Keep, sample: l.header.Named})
+		if err == nil && r.view.Round == l.header.Round {
 			few = r.missing
 		}
 	}

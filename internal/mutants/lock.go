@@ -17,7 +17,7 @@ func lockMutants() []mutant {
 		onNode("check against every granted entry", "TestOlderTicketWaitsForAGrantBehindIt",
 			edit{queueLua, "blocked or writing or e.mode == 'w' and granted > 0", "blocked or firstWriter or e.mode == 'w' and first"}),
 		onNode("refuse old batches", "TestLateBatchIsRefused",
-			edit{markerLua, "if number(seq) <= ", "if false and number(seq) <= "}),
+			edit{markerLua, "if lastBatch and seq < ", "if false and seq < "}),
 		onNode("HOLD never raises a granted mode", "TestLockQueuesFollowTheModel",
 			edit{queueLua, "if order.mode == 'r' then e.mode = 'r' end", "e.mode = order.mode"}),
 		inClient("a status counts only for its own request", "TestRulePushCountsOnlyForItsOwnRequest",

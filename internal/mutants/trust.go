@@ -20,13 +20,13 @@ func trustMutants() []mutant {
 			{markerLua, "sub(marker, 3, 42) ~= replid", "false"},
 		}, "internal/store", []string{"TestLossStartsAnIncarnation"}},
 		{"trust: an evicted set is noticed", []edit{
-			{latchLua, "if not evicted then return r end", "if true then return r end"},
+			{"internal/store/lua/record.lua", "if whole then return r end", "if true then return r end"},
 		}, "internal/store", []string{"TestLossStartsAnIncarnation"}},
 		{"trust: a late Mark does nothing", []edit{
 			{"internal/store/lua/upkeep.lua", "if marker == old then", "if true then"},
 		}, "internal/store", []string{"TestLossStartsAnIncarnation"}},
 		{"trust: a node that sits out pushes no grant", []edit{
-			{queueLua, " and readyAt > 0 and readyAt <= number(micros)", ""},
+			{queueLua, " and readyAt > 0 and readyAt <= micros", ""},
 		}, "internal/store", []string{"TestNodeThatSitsOutPushesNothing"}},
 	}
 }

@@ -187,7 +187,7 @@ func (c *Client) Arrive(ctx context.Context, name string, h *store.Header, membe
 	}
 	full, tag := 0, h.Round.Tag()
 	for _, r := range stored(q) {
-		if result.Counted = true; r.Value.Set(tag).Size >= r.Value.Count {
+		if result.Counted = true; r.Value.Set(tag).Arrivals() >= r.Value.Count {
 			full++
 		}
 	}
@@ -208,7 +208,7 @@ func (c *Client) Glance(ctx context.Context, name string) (View, error) {
 	}
 	v := View{Header: m.Header}
 	for _, r := range q.Replies {
-		v.Arrived = max(v.Arrived, r.Value.Set(m.Round.Tag()).Size)
+		v.Arrived = max(v.Arrived, r.Value.Set(m.Round.Tag()).Arrivals())
 	}
 	return v, nil
 }

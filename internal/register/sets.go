@@ -71,7 +71,7 @@ func (c *Client) unite(ctx context.Context, name string, m *store.Record, replie
 	if err != nil {
 		return View{}, err
 	}
-	v.source.arrivals, v.source.union, v.Arrived = replicas[0], replicas[0].holds, replicas[0].holds.Size
+	v.source.arrivals, v.source.union, v.Arrived = replicas[0], replicas[0].holds, replicas[0].holds.Arrivals()
 	if v.Arrived > 0 {
 		v.source.filled = make(map[int]string, len(replicas))
 		for _, r := range replicas {

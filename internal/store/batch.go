@@ -25,6 +25,8 @@ var (
 	queueLua string
 	//go:embed lua/lock.lua
 	lockLua string
+	//go:embed lua/record.lua
+	recordLua string
 	//go:embed lua/latch.lua
 	latchLua string
 	//go:embed lua/upkeep.lua
@@ -32,7 +34,7 @@ var (
 	//go:embed lua/batch.lua
 	batchLua string
 
-	script    = markerLua + queueLua + lockLua + latchLua + upkeepLua + batchLua
+	script    = markerLua + queueLua + lockLua + recordLua + latchLua + upkeepLua + batchLua
 	scriptSum = sha1.Sum([]byte(script)) //nolint:gosec // as above
 	scriptID  = hex.EncodeToString(scriptSum[:])
 )
@@ -40,6 +42,9 @@ var (
 // MaxWeight is how much work one batch may hold besides its lock orders. A unit
 // is about what one arrival costs, which keeps a script to a few milliseconds.
 const MaxWeight = 1000
+
+// seqWidth is fixed, so that the script can compare two of them as text.
+const seqWidth = 14
 
 // A Call is one request in a batch, without its type.
 type Call struct {
@@ -112,7 +117,7 @@ func NewSender(space Namespace, group GroupID, identity string) *Sender {
 }
 
 // once is a command that go-redis does not resend after a network error.
-type once struct{ *redis.StringSliceCmd }
+type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
@@ -120,17 +125,21 @@ func (once) NoRetry() bool { return true }
 func (s *Sender) Run(ctx context.Context, client redis.UniversalClient, b *Batch) (Reply, error) {
 	args := s.arguments(b)
 	defer clear(args)
-	cmd := once{redis.NewStringSliceCmd(ctx, args...)}
+	cmd := once{redis.NewCmd(ctx, args...)}
 	err := client.Process(ctx, cmd)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {
 		args[0], args[1] = "eval", script
-		cmd = once{redis.NewStringSliceCmd(ctx, args...)}
+		cmd = once{redis.NewCmd(ctx, args...)}
 		err = client.Process(ctx, cmd)
 	}
 	if err != nil {
 		return Reply{}, Explain(err)
 	}
-	return decodeReply(cmd.Val(), b)
+	if head, ok := cmd.Val().(string); ok {
+		return decodeReply([]string{head, "", ""}, b)
+	}
+	items, _ := cmd.StringSlice() // anything else is too short to decode
+	return decodeReply(items, b)
 }
 
 // arguments lays a batch out. The fields of the hash that the script reads
@@ -143,8 +152,8 @@ func (s *Sender) arguments(b *Batch) []any {
 	}
 	s.orders = locks.appendOrders(s.orders[:0])
 	s.args = append(s.args[:0], "evalsha", &scriptID, "1", &s.hash,
-		&b.Believed.text, b.Seq, b.Memory.Milliseconds(), &s.identity,
-		appendHex(nil, uint64(locks.Stamp), stampWidth), s.orders, len(locks.Fields), "marker", &s.field)
+		&b.Believed.text, appendDecimal(nil, b.Seq, seqWidth), b.Memory.Milliseconds(), &s.identity,
+		appendHex(make([]byte, 0, stampWidth), uint64(locks.Stamp), stampWidth), s.orders, len(locks.Fields), "marker", &s.field)
 	for i := range locks.Fields {
 		s.args = append(s.args, &locks.Fields[i])
 	}
@@ -159,35 +168,36 @@ func (s *Sender) arguments(b *Batch) []any {
 }
 
 func decodeReply(items []string, b *Batch) (reply Reply, err error) {
-	if len(items) < 5 {
+	if len(items) < 3 {
 		return Reply{}, damaged("the script's reply")
 	}
-	now, err := strconv.ParseInt(items[1], 10, 64)
-	if err != nil {
+	head := scanner{rest: items[0]}
+	verdict, now := head.until(' '), head.number(' ')*1e6+head.number(' ')
+	if head.bad {
 		return Reply{}, damaged("the script's reply")
 	}
 	reply.Now = clock.NodeTime(now)
-	if items[2] != "" || items[0] == "marker" {
-		marker, err := parseMarker(items[2], items[3])
+	if items[1] != "" || verdict == "marker" {
+		marker, err := parseMarker(items[1], items[2])
 		if err != nil {
 			return reply, err
 		}
 		reply.Marker = &marker
 	}
-	switch items[0] {
+	switch verdict {
 	case "marker":
 		return reply, ErrMarkerChanged
 	case "late":
 		return reply, ErrLate
 	case "refused":
-		return reply, fmt.Errorf("%w: %w", ErrRefused, Explain(errors.New(items[4])))
+		return reply, fmt.Errorf("%w: %w", ErrRefused, Explain(errors.New(head.rest)))
 	}
 	if b.Locks != nil {
-		if err := b.Locks.decodeStatuses(items[4]); err != nil {
+		if err := b.Locks.decodeStatuses(head.rest); err != nil {
 			return reply, err
 		}
 	}
-	reply.Results, err = splitResults(items[5:], len(b.Calls))
+	reply.Results, err = splitResults(items[3:], len(b.Calls))
 	return reply, err
 }
 

@@ -46,7 +46,7 @@ func TestDamagedValueDoesNotDisturbItsBatch(t *testing.T) {
 		if err != nil && !errors.Is(err, quorum.ErrDamaged) {
 			t.Fatalf("the damaged latch got an unclear error: %v", err)
 		}
-		if err == nil && r.Exists() && r.Set(r.Round.Tag()).Size >= r.Count {
+		if err == nil && r.Exists() && r.Set(r.Round.Tag()).Arrivals() >= r.Count {
 			t.Fatalf("A1: the damaged latch is open: %+v", r)
 		}
 	})

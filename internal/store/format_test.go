@@ -91,9 +91,13 @@ func TestMemberKeepsItsID(t *testing.T) {
 		if got, named := ID(Named(want)); got != want || !named || !sound(Named(want)) {
 			t.Fatalf("%q came back as %q", want, got)
 		}
-		anonymous := Anonymous(GroupID(rapid.Uint64().Draw(t, "group")), rapid.Uint64().Draw(t, "serial"))
-		if _, named := ID(anonymous); named || !sound(anonymous) {
-			t.Fatalf("%q is taken for a named or a damaged member", anonymous)
+		countDowns := rapid.IntRange(1, 1e6).Draw(t, "count-downs")
+		bundle := Bundle(countDowns, GroupID(rapid.Uint64().Draw(t, "group")), rapid.Uint64().Draw(t, "serial"))
+		if _, named := ID(bundle); named || !sound(bundle) {
+			t.Fatalf("%q is taken for a named or a damaged member", bundle)
+		}
+		if got := summarize([]Member{bundle, Named(want), Named("c2.")}).Arrivals(); got != countDowns+2 {
+			t.Fatalf("%q and two ids stand for %d arrivals", bundle, got)
 		}
 	})
 }

@@ -30,8 +30,8 @@ func lines(text string) []string { return strings.Split(text, "\n") }
 
 func FuzzReply(f *testing.F) {
 	for _, seed := range []string{
-		"ok\n1\n\n\nwq5,abc;\n*2\n0\na\nb\n!DAMAGED", "ok\n1\n\n\n-x\n*1\n\n", "ok\n1\n\n\nRW\n*-1\n",
-		"marker\n1\n" + sampleMarker + "\n{}\n", "late\n1\n\n\n", "refused\n1\n\n\nOOM", "ok", "what\n1\n\n\nww\n\n",
+		"ok 1 2 wq5,\n\n\n*2\n0\na\nb\n!DAMAGED", "ok 1 2 -x\n\n\n*1\n\n", "ok 1 2 RW\n\n\n*-1\n", "ok 1 2 b5,abc\n\n",
+		"marker 1 2 \n" + sampleMarker + "\n{}", "late 1 2 \n\n", "refused 1 2 OOM\n\n", "ok", "what 1 2 ww\n\n\n\n",
 	} {
 		f.Add(seed)
 	}
@@ -48,7 +48,7 @@ func FuzzReply(f *testing.F) {
 			t.Fatalf("%d results and %d statuses for two of each", len(reply.Results), len(batch.Locks.Statuses))
 		}
 		for _, status := range batch.Locks.Statuses {
-			if status.Granted != 0 && !strings.ContainsAny(lines(text)[4], "rwRW") || status.Expiry < 0 || status.Expiry > MaxTerm {
+			if status.Granted != 0 && !strings.ContainsAny(lines(text)[0], "rwRW") || status.Expiry < 0 || status.Expiry > MaxTerm {
 				t.Fatalf("status %+v", status)
 			}
 		}
@@ -77,9 +77,9 @@ func FuzzMarker(f *testing.F) {
 func FuzzRecord(f *testing.F) {
 	h := Header{Round: Round{1, 2}, Count: 3, TTL: time.Second, Past: "o1a1", Reason: "a b"}
 	ballots := firstBallot.encode() + " " + firstBallot.encode() + " "
-	f.Add("-- " + ballots + string(h.Round.Tag()) + ",birth,2,99;|" + h.encode())
-	f.Add("LR " + ballots + "|")
-	f.Add("-- " + ballots + "|1.0 1 1 - ")
+	f.Add("1 " + ballots + string(h.Round.Tag()) + ",birth,2+1=3,99;|" + h.encode())
+	f.Add("RL1 " + ballots + "|")
+	f.Add("1 " + ballots + "|1.0 1 1 - ")
 	f.Fuzz(func(t *testing.T, text string) {
 		r, err := decodeRecord(text, nil)
 		if rejected(t, err) {
@@ -103,12 +103,12 @@ func FuzzHistory(f *testing.F) {
 }
 
 func FuzzNotices(f *testing.F) {
-	f.Add("w00000000000a0000000000000001R00000000000b0000000000000002")
-	f.Add("x00000000000a0000000000000001")
-	f.Add("q1,;00000000000a0000000000000001")
+	f.Add("w00000000000a:0000000000000001R00000000000b:0000000000000002")
+	f.Add("x00000000000a:0000000000000001")
+	f.Add("q1,00000000000a:0000000000000001")
 	f.Fuzz(func(t *testing.T, message string) {
 		notices := ParseNotices(message)
-		if notices != nil && len(message) != len(notices)*(1+serialWidth+stampWidth) {
+		if notices != nil && len(message) != len(notices)*(2+serialWidth+stampWidth) {
 			t.Fatalf("%d notices from %d bytes", len(notices), len(message))
 		}
 		for _, n := range notices {
@@ -148,7 +148,7 @@ func FuzzEntries(f *testing.F) {
 }
 
 func FuzzSmallReplies(f *testing.F) {
-	f.Add("birth", Named("ann")+"\n"+Anonymous(1, 2))
+	f.Add("birth", Named("ann")+"\n"+Bundle(3, 1, 2))
 	f.Add("1800000000000000", "01")
 	f.Add(firstBallot.encode(), "redis_version:7.0.0")
 	f.Add("9007199254740993", "")

@@ -109,7 +109,7 @@ func (s *scanner) header() (h Header) {
 	s.until(' ')
 	s.until(' ')
 	if roster := (scanner{rest: s.until(' ') + " "}); roster.rest != "- " {
-		h.Roster = Summary{int(roster.number('-')), uint64(roster.number(' '))}
+		h.Roster = Summary{Size: int(roster.number('-')), Digest: uint64(roster.number(' '))}
 		s.check(!roster.bad)
 	}
 	h.First, h.Maker, h.Count = uint64(s.number(' ')), s.unsigned(s.until(' '), 10), int(s.number(' '))

@@ -60,12 +60,18 @@ func (r *Record) Set(tag Tag) Set {
 
 func decodeRecord(text string, strangers []string) (*Record, error) {
 	s := scanner{rest: text}
-	r := &Record{Lapsed: s.byte() == 'L', Refused: s.until(' ') == "R", Promised: s.ballot(), Accepted: s.ballot(), Strangers: strangers}
+	r := &Record{Refused: s.skip("R"), Lapsed: s.skip("L"), Strangers: strangers}
+	s.number(' ')
+	r.Promised, r.Accepted = s.ballot(), s.ballot()
 	sets := scanner{rest: s.until('|')}
 	for sets.more() {
-		r.Sets = append(r.Sets, Set{Tag(sets.until(',')), sets.until(','), Summary{int(sets.number(',')), uint64(sets.number(';'))}})
+		set := Set{Tag(sets.until(',')), sets.until(','), Summary{Size: int(sets.number('+')), Extra: int(sets.number('='))}}
+		sets.check(int(sets.number(',')) == set.Arrivals())
+		set.Digest = uint64(sets.number(';'))
+		r.Sets = append(r.Sets, set)
 	}
 	r.Header = s.header()
+	r.Lapsed = r.Lapsed || !r.Exists()
 	s.check(!sets.bad)
 	return r, s.err("the latch's record")
 }
@@ -151,9 +157,7 @@ func ParseAnnouncements(message string) (all []Announcement) {
 	s := scanner{rest: message}
 	for s.more() {
 		var a Announcement
-		if strings.HasPrefix(s.rest, "- ") {
-			s.take(2)
-		} else {
+		if !s.skip("- ") {
 			a.Full = s.round(' ')
 		}
 		a.Accepted = s.ballot()

@@ -40,7 +40,7 @@ func (r *modelRecord) add(tag Tag, m Member) {
 }
 
 func (r *modelRecord) full() bool {
-	return r.header.Outcome != Running || len(r.sets[r.header.Round.Tag()]) >= r.header.Count
+	return r.header.Outcome != Running || summarize(r.sets[r.header.Round.Tag()]).Arrivals() >= r.header.Count
 }
 
 // A latchMachine gives the same random requests to a node and to the model.
@@ -53,7 +53,7 @@ type latchMachine struct {
 
 var (
 	latchNames = []string{"a", "b |;,\x00"}
-	everybody  = []Member{Named("ann"), Named("bob \x00"), Named("cy"), Anonymous(7, 1)}
+	everybody  = []Member{Named("ann"), Named("bob \x00"), Named("cy"), Bundle(1, 7, 1), Bundle(2, 7, 2)}
 	roster     = everybody[:2]
 
 	anyName    = rapid.SampledFrom(latchNames)

@@ -122,8 +122,12 @@ func (s *scanner) status() Status {
 		return Status{Granted: Mode(code)}
 	case 'R', 'W':
 		return Status{Granted: Mode(code - 'A' + 'a'), Contested: true}
-	case 'q':
-		return Status{Expiry: time.Duration(min(s.number(','), MaxTerm.Milliseconds())) * time.Millisecond, Blocker: s.until(';')}
+	case 'q', 'b':
+		status := Status{Expiry: time.Duration(min(s.number(','), MaxTerm.Milliseconds())) * time.Millisecond}
+		if code == 'b' {
+			status.Blocker = s.take(groupWidth + serialWidth)
+		}
+		return status
 	case 'x':
 		return Status{Revoked: true}
 	case '!':
@@ -149,6 +153,7 @@ func ParseNotices(message string) (notices []Notice) {
 		status := s.status()
 		s.check(status.Granted != 0 || status.Revoked)
 		serial := Serial(s.unsigned(s.take(serialWidth), 16))
+		s.check(s.skip(":"))
 		notices = append(notices, Notice{serial, clock.Time(s.unsigned(s.take(stampWidth), 16)), status})
 	}
 	if s.bad {
@@ -159,11 +164,11 @@ func ParseNotices(message string) (notices []Notice) {
 
 // An Entry is one member of a lock's queue, as Inspect shows it.
 type Entry struct {
-	Key                       string
-	Ticket                    clock.NodeTime
-	Identity                  string
-	Mode                      Mode
-	Granted, Holding, Revoked bool
+	Key              string
+	Ticket           clock.NodeTime
+	Identity         string
+	Mode             Mode
+	Granted, Revoked bool
 }
 
 // Inspect returns a lock's live entries.
@@ -187,7 +192,7 @@ func decodeEntries(text string, groups []string) (entries []Entry, _ error) {
 		entries = append(entries, Entry{
 			Key: key, Ticket: clock.NodeTime(s.unsigned(key[:ticketWidth], 10)), Mode: mode,
 			Identity: identities[key[ticketWidth:][:groupWidth]],
-			Granted:  strings.IndexByte("gchx", state) >= 0, Holding: strings.IndexByte("phx", state) >= 0, Revoked: state == 'x',
+			Granted:  strings.IndexByte("gchx", state) >= 0, Revoked: state == 'x',
 		})
 	}
 	return entries, s.err("the lock's queue")

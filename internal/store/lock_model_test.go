@@ -219,7 +219,7 @@ func (m *lockMachine) Check(t *rapid.T) {
 	for name, q := range m.queues {
 		var want []Entry
 		for _, e := range q.byKey() {
-			want = append(want, Entry{string(e.key[:]), e.ticket, identityOf(e.group), e.mode, e.granted, e.holding, e.revoked})
+			want = append(want, Entry{string(e.key[:]), e.ticket, identityOf(e.group), e.mode, e.granted, e.revoked})
 			if e.granted && slices.ContainsFunc(q.granted(), e.conflicts) {
 				t.Fatalf("L1: conflicting entries of %q are granted", name)
 			}

@@ -64,8 +64,8 @@ var timedScript = redis.NewScript(timePrelude + script)
 
 func (c *stoppedClock) Process(ctx context.Context, cmd redis.Cmder) error {
 	args := append([]any{}, cmd.Args()[4:]...)
-	items, err := timedScript.Run(ctx, c.Client, []string{hash}, append(args, int64(c.now/1e6), int64(c.now%1e6))...).StringSlice()
-	cmd.(once).SetVal(items)
+	reply, err := timedScript.Run(ctx, c.Client, []string{hash}, append(args, int64(c.now/1e6), int64(c.now%1e6))...).Result()
+	cmd.(once).SetVal(reply)
 	return err
 }
 

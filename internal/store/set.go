@@ -14,16 +14,18 @@ const (
 	hashModulus = 1e15 // the sum of two hashes is still exact in Lua
 )
 
-// A Member is one arrival as it is stored: a letter for its kind, its id, and
-// a hash of both, which the script adds to the set's digest.
+// A Member is an arrival as it is stored: a letter for its kind, its id, and a
+// hash of both, which the script adds to the set's digest.
 type Member = string
 
 // Named returns the member for an id that the user chose.
 func Named(id string) Member { return seal(append(make([]byte, 0, 64), "a"+id...)) }
 
-// Anonymous returns the member for one count-down of one group.
-func Anonymous(group GroupID, serial uint64) Member {
-	return seal(strconv.AppendUint(appendHex(append(make([]byte, 0, 64), 'c'), uint64(group), groupWidth), serial, 36))
+// Bundle returns the member that stands for so many count-downs of one group.
+// They are stored together or not at all, and at the cost of one.
+func Bundle(countDowns int, group GroupID, serial uint64) Member {
+	text := append(strconv.AppendInt(append(make([]byte, 0, 64), 'c'), int64(countDowns), 10), '.')
+	return seal(strconv.AppendUint(appendHex(text, uint64(group), groupWidth), serial, 36))
 }
 
 func seal(text []byte) Member {
@@ -40,14 +42,21 @@ func sound(m Member) bool {
 
 // A Summary stands for a set: two sets with one summary are taken to be equal.
 type Summary struct {
-	Size   int
+	Size   int // in members
+	Extra  int // the count-downs of its bundles, beyond the first of each
 	Digest uint64
 }
+
+// Arrivals returns for how many arrivals the set stands.
+func (s Summary) Arrivals() int { return s.Size + s.Extra }
 
 // With returns the summary of the set that also has m.
 func (s Summary) With(m Member) Summary {
 	hash, _ := strconv.ParseUint(m[len(m)-hashWidth:], 10, 64)
-	return Summary{s.Size + 1, (s.Digest + hash) % hashModulus}
+	if text := (scanner{rest: m}); text.skip("c") {
+		s.Extra += int(text.number('.')) - 1
+	}
+	return Summary{s.Size + 1, s.Extra, (s.Digest + hash) % hashModulus}
 }
 
 // Tag names a roster by its content.

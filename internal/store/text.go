@@ -62,6 +62,12 @@ func (s *scanner) until(separator byte) string {
 	return field
 }
 
+// skip takes prefix, if that is what comes next.
+func (s *scanner) skip(prefix string) (found bool) {
+	s.rest, found = strings.CutPrefix(s.rest, prefix)
+	return found
+}
+
 func (s *scanner) byte() byte {
 	if field := s.take(1); field != "" {
 		return field[0]

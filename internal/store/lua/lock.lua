@@ -1,24 +1,21 @@
--- The operations on locks.
-
-local queues -- once something needs them
-
--- Runs the batch's orders, and returns one status for each. An order is
+-- The lock orders. Each gets one status, and is
 --
 --   <verb><mode><'.' if it is the name's last><term in ms, 8 digits><key>
-local function runOrders()
-  local statuses, kinds, at = {}, {}, 1
-  local writes, written, deletions = {}, 0, {}
+
+local queues -- once something needs them
+local statuses = {}
+
+if lastField > 9 then
+  local kinds, at, count = {}, 1, 0
+  local writes, written, deletions, deleted = {}, 0, {}, 0
 
   local function nextOrder()
     local kind, key = sub(orders, at, at + 10), sub(orders, at + 11, at + 54)
     local order = kinds[kind]
     if not order then
-      order = {verb = sub(kind, 1, 1), mode = sub(kind, 2, 2), last = sub(kind, 3, 3) == '.'}
-      if order.verb ~= 'D' then
-        order.ends = now + sub(kind, 4)
-        order.expiry = format('%.0f', order.ends)
-        order.before, order.after = 'g' .. order.mode, ':' .. stamp .. ':' .. order.expiry .. ';'
-      end
+      local verb, mode, last = match(kind, '(.)(.)(.)')
+      local ends = verb ~= 'D' and now + sub(kind, 4)
+      order = {verb = verb, mode = mode, last = last == '.', ends = ends, tail = ends and tailOf(ends)}
       kinds[kind] = order
     end
     at = at + 55
@@ -30,50 +27,52 @@ local function runOrders()
     local order, key = nextOrder()
     -- A lone entry, coming or going, is the usual case and needs no decoding.
     if order.last and order.verb == 'W' and not old then
-      new, statuses[#statuses + 1] = order.before .. key .. order.after, order.mode
-    elseif order.last and order.verb == 'D' and (not old or #old < 80 and find(old, key, 3, true)) then
-      statuses[#statuses + 1] = '-'
+      count = count + 1
+      new, statuses[count] = 'g' .. order.mode .. key .. order.tail, order.mode
+    elseif order.last and order.verb == 'D' and (not old or #old == 78 and find(old, key, 3, true)) then
+      count = count + 1
+      statuses[count] = '-'
     else
       queues = queues or newQueues()
-      new = queues.run(old or '', order, key, nextOrder, statuses)
+      new, count = queues.run(old or '', order, key, nextOrder, statuses, count)
     end
     if new ~= '' then
       writes[written + 1], writes[written + 2], written = ARGV[i], new, written + 2
     elseif old then
-      deletions[#deletions + 1] = ARGV[i]
+      deletions[deleted + 1], deleted = ARGV[i], deleted + 1
     end
   end
-  callAll('HDEL', hash, deletions)
-  callAll('HSET', hash, writes)
-  return concat(statuses)
+  callAll('HDEL', hash, deletions, deleted)
+  callAll('HSET', hash, writes, written)
+  if queues then queues.push() end
 end
 
--- The requests that are not orders.
+-- Most batches end here, before they pay for the closures of the requests.
+if #ARGV == lastField then return reply('ok', concat(statuses)) end
+
+-- The requests on locks that are not orders.
 local function lockRequests(requests)
   queues = queues or newQueues()
 
-  local function loadQueue(field)
-    local queue, byKey = queues.decode(call('HGET', hash, field) or '')
-    if not queue then error('DAMAGED', 0) end
-    return queue, byKey
-  end
+  local function loadQueue(field) return queues.decode(call('HGET', hash, field) or '') or error('DAMAGED', 0) end
 
   function requests.inspect(field)
     local queue, identities, seen = loadQueue(field), {}, {}
     for _, e in ipairs(queue) do
-      local group = sub(e.key, 17, 32)
+      local group = sub(e.body, 17, 32)
       if not seen[group] then
         seen[group] = true
-        identities[#identities + 1] = group .. (match(call('HGET', hash, 'g:' .. group) or '', '^%d+ %d+ (.*)') or '')
+        identities[#identities + 1] = group .. (match(call('HGET', hash, 'g:' .. group) or '', '^%d+ %d+ %d+ (.*)') or '')
       end
     end
     return queues.encode(queue), identities
   end
 
   function requests.revoke(field, ...)
-    local queue, byKey = loadQueue(field)
-    for _, key in ipairs({...}) do queues.revoke(byKey[key]) end
+    local queue = loadQueue(field)
+    for _, key in ipairs({...}) do queues.revoke(queue, key) end
     if #queue > 0 then call('HSET', hash, field, queues.encode(queue)) end
+    queues.push()
     return ''
   end
 
@@ -85,6 +84,6 @@ local function lockRequests(requests)
       counter = least
       call('HSET', hash, 'token', counter)
     end
-    return number(counter) > number(micros) and counter or micros
+    return number(counter) > micros and counter or format('%.0f', micros)
   end
 end

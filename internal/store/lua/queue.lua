@@ -1,49 +1,65 @@
--- The lock queues. A name's field holds its entries, sorted by key:
+-- The lock queues. A name's field holds its entries, of 78 bytes, sorted by key:
 --
 --   <state><mode><key>:<stamp>:<expiry>;
 --
 -- The key is the ticket (16 digits), the group (16) and a serial number (12).
--- The stamp is the sender's name for the request that last wrote the entry.
+-- The stamp (16) is the sender's name for the request that last wrote the entry.
 --
 --   state   waiting  holding
 --           q        p        not granted
 --           g        h        granted
 --           c                 granted, and told that it is contested
 --                    x        granted, but revoked: never renewed again
+--
+-- A decoded entry has state, mode, ends, and as its body the text from the key on.
+
+-- Returns what follows the key in an entry that this batch writes.
+local function tailOf(ends) return format(':%s:%013.0f;', stamp, ends) end
 
 -- All this is made on demand, because a batch pays for each closure that it
 -- creates, and most batches meet no queue.
 local function newQueues()
-  local GRANTED = {g = true, c = true, h = true, x = true}
-  local HOLDING = {p = true, h = true, x = true}
+  local GRANTED = {q = false, p = false, g = true, c = true, h = true, x = true}
   local notices -- what to push, by group
 
-  -- Returns the live entries as a list and by key, or nothing if text is damaged.
-  local function decodeQueue(text)
-    local queue, byKey, size, length = {}, {}, 0, 0
-    for state, mode, key, asked, expiry in string.gmatch(text, '([qgcphx])([rw])(%x+):(%x+):(%d+);') do
-      if #key ~= 44 or #asked ~= 16 then return end
-      length = length + 65 + #expiry
-      local ends = number(expiry)
+  -- Returns the live entries, or nothing if text is damaged.
+  local function decode(text)
+    local queue, size = {}, 0
+    if #text % 78 ~= 0 then return end
+    for at = 1, #text, 78 do
+      local state, mode = match(text, '^(.)([rw])', at)
+      local ends = number(sub(text, at + 64, at + 76))
+      if GRANTED[state] == nil or not ends then return end
       if ends > now then
         size = size + 1
-        local entry = {state = state, mode = mode, key = key, stamp = asked, expiry = expiry, ends = ends}
-        queue[size], byKey[key] = entry, entry
+        queue[size] = {state = state, mode = mode, ends = ends, body = sub(text, at + 2, at + 77)}
+      elseif not find(sub(text, at + 2, at + 77), '^%x+:%x+:%d+;$') then
+        return -- it only seems to have expired
       end
     end
-    if length == #text then return queue, byKey end
+    return queue
   end
 
-  local function encodeQueue(queue)
+  local function encode(queue)
     local parts, size = {}, 0
     for i = 1, #queue do
       local e = queue[i]
       if e.state then
-        size = size + 1
-        parts[size] = e.state .. e.mode .. e.key .. ':' .. e.stamp .. ':' .. e.expiry .. ';'
+        parts[size + 1], parts[size + 2], size = e.state .. e.mode, e.body, size + 2
       end
     end
     return concat(parts)
+  end
+
+  -- Returns the entry that has key, if any, and where it belongs.
+  local function search(queue, key)
+    local low, high = 1, #queue
+    if high == 0 or queue[high].body < key then return nil, high + 1 end
+    while low < high do
+      local middle = (low + high - (low + high) % 2) / 2
+      if queue[middle].body < key then low = middle + 1 else high = middle end
+    end
+    return find(queue[low].body, key, 1, true) and queue[low], low
   end
 
   local function grantOf(e)
@@ -52,37 +68,38 @@ local function newQueues()
   end
 
   local function notify(e)
-    if e.asking then return end -- the reply will tell it
-    local group = sub(e.key, 17, 32)
+    if e.order then return end -- the reply will tell it
+    local group = sub(e.body, 17, 32)
     notices = notices or {}
     local list = notices[group] or {}
-    notices[group], list[#list + 1] = list, grantOf(e) .. sub(e.key, 33) .. e.stamp
+    notices[group], list[#list + 1] = list, grantOf(e) .. sub(e.body, 33, 61)
   end
 
-  local function pushNotices()
-    local readyAt = notices and number(match(marker, '%d+$'))
-    if notices and readyAt > 0 and readyAt <= number(micros) then
-      for group, list in pairs(notices) do try('PUBLISH', prefix .. 'group:' .. group, concat(list)) end
+  local function push()
+    local readyAt = notices and number(match(marker, '^%d+ . %d+ . (%d+)', 44))
+    if readyAt and readyAt > 0 and readyAt <= micros then
+      for group, list in pairs(notices) do try('PUBLISH', named('group:' .. group), concat(list)) end
     end
+    notices = nil
   end
 
   -- Grants what can be granted, holders first. Returns the earliest expiry.
   local function grant(queue)
-    local granted, writing, earliest, last = 0, false, math.huge, nil
+    local granted, writing, earliest, last = 0, false, now + 1e8, nil
     for i = 1, #queue do
       local e = queue[i]
       if e.state and e.ends < earliest then earliest = e.ends end
       if GRANTED[e.state] then granted, writing, last = granted + 1, writing or e.mode == 'w', e end
     end
-    if granted == 1 and last.upgrading then last.mode, writing = 'w', true end
+    if granted == 1 and last.state == 'h' and last.order and last.order.verb == 'U' then last.mode, writing = 'w', true end
 
     local blocked, first, firstWriter
     for pass = 1, 2 do
-      local holders = pass == 1 or nil
+      local holders = pass == 1
       for i = 1, #queue do
         local e = queue[i]
         local state = e.state
-        if state and HOLDING[state] == holders then
+        if state and holders == (state == 'h' or state == 'p' or state == 'x') then
           if GRANTED[state] then
             if blocked and state == 'g' then
               e.state = 'c'
@@ -90,7 +107,7 @@ local function newQueues()
             end
           elseif blocked or writing or e.mode == 'w' and granted > 0 then
             blocked = true
-            if e.asking then e.blocker = e.mode == 'w' and first or firstWriter end
+            if e.order then e.blocker = e.mode == 'w' and first or firstWriter end
           else
             e.state, granted, writing = holders and 'h' or 'g', granted + 1, e.mode == 'w'
             notify(e)
@@ -102,66 +119,62 @@ local function newQueues()
     return earliest
   end
 
-  -- Applies WAIT, HOLD, UPGRADE or DROP, and returns the entry that it concerns.
-  local function apply(queue, byKey, order, key)
-    local e = byKey[key]
+  -- Applies WAIT, HOLD, UPGRADE or DROP, and returns the entry that remains.
+  local function apply(queue, order, key)
+    local e, at = search(queue, key)
     if order.verb == 'D' then
       if e then e.state = false end
       return false
     end
     if not e then
-      e = {state = 'q', mode = order.mode, key = key, stamp = stamp, expiry = order.expiry, ends = 0, asking = true}
-      local at = #queue
-      while at > 0 and key < queue[at].key do queue[at + 1], at = queue[at], at - 1 end
-      queue[at + 1] = e
+      e = {state = 'q', mode = order.mode, ends = order.ends, body = key .. order.tail, order = order}
+      if at > #queue then queue[at] = e else table.insert(queue, at, e) end
+    elseif e.state == 'x' and order.verb ~= 'W' then
+      return e
+    else
+      e.order = order
+      e.ends = math.max(e.ends, order.ends)
+      e.body = key .. (e.ends == order.ends and order.tail or tailOf(e.ends))
     end
-    e.asking = true
     if order.verb == 'W' then
       e.state = 'q'
-    elseif e.state == 'x' then
-      return e
     elseif not GRANTED[e.state] then
       e.state, e.mode = 'p', order.mode
     else
-      e.state, e.upgrading = 'h', order.verb == 'U'
+      e.state = 'h'
       if order.mode == 'r' then e.mode = 'r' end
     end
-    e.stamp = stamp
-    if order.ends > e.ends then e.ends, e.expiry = order.ends, order.expiry end
     return e
   end
 
-  -- Runs all of a name's orders on one decoding of its queue. It appends their
-  -- statuses, and returns the new queue.
-  local function run(text, order, key, nextOrder, statuses)
-    local queue, byKey = decodeQueue(text)
-    local first, last = #statuses + 1, #statuses
+  local function statusOf(e, earliest)
+    if not e then return '-' end
+    if GRANTED[e.state] then return grantOf(e) end
+    return format(e.blocker and 'b%d,' or 'q%d,', earliest - now) .. (e.blocker and sub(e.blocker.body, 17, 44) or '')
+  end
+
+  -- Runs all of a name's orders on one decoding of its queue. It adds their
+  -- statuses after the first count, and returns the new queue and count.
+  local function run(text, order, key, nextOrder, statuses, count)
+    local queue, first = decode(text), count + 1
     while true do
-      last = last + 1
-      statuses[last] = queue and apply(queue, byKey, order, key) or false
+      count = count + 1
+      statuses[count] = queue and apply(queue, order, key) or false
       if order.last then break end
       order, key = nextOrder()
     end
     local earliest = queue and grant(queue)
-    for i = first, last do
-      local e = statuses[i]
-      if not e then
-        statuses[i] = queue and '-' or '!'
-      elseif GRANTED[e.state] then
-        statuses[i] = grantOf(e)
-      else
-        statuses[i] = format('q%d,%s;', earliest - now, e.blocker and sub(e.blocker.key, 17) or '')
-      end
-    end
-    return queue and encodeQueue(queue) or text
+    for i = first, count do statuses[i] = queue and statusOf(statuses[i], earliest) or '!' end
+    return queue and encode(queue) or text, count
   end
 
-  local function revoke(e)
+  local function revoke(queue, key)
+    local e = search(queue, key)
     if e and GRANTED[e.state] then
       e.state = 'x'
       notify(e)
     end
   end
 
-  return {decode = decodeQueue, encode = encodeQueue, run = run, revoke = revoke, push = pushNotices}
+  return {decode = decode, encode = encode, run = run, revoke = revoke, push = push}
 end

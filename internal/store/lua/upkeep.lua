@@ -1,6 +1,6 @@
 -- The requests with which groups look after a node.
 
-local function upkeepRequests(requests, loadLatch)
+local function upkeepRequests()
   local PAGE = '250'
 
   function requests.ping() return '' end
@@ -8,11 +8,11 @@ local function upkeepRequests(requests, loadLatch)
   -- Tries every command that the script may need later, so that a missing
   -- grant shows before anything is held.
   function requests.check()
-    local key = prefix .. 'set:'
+    local key = named('set:')
     for _, command in ipairs({
       {'HGET', hash, ''}, {'HDEL', hash, ''}, {'HSCAN', hash, '0', 'COUNT', '1'}, {'UNLINK', key},
       {'ZADD', key, 'XX', '0', ''}, {'ZREM', key, ''}, {'ZCARD', key}, {'ZMSCORE', key, ''}, {'ZRANGE', key, '0', '0'},
-      {'ZCOUNT', key, '0', '0'}, {'ZRANGEBYSCORE', key, '0', '0'}, {'PUBLISH', prefix .. 'group:', ''},
+      {'ZCOUNT', key, '0', '0'}, {'ZRANGEBYSCORE', key, '0', '0'}, {'PUBLISH', named('group:'), ''},
     }) do
       local refusal = failed(try(unpack(command)))
       if refusal then error(command[1] .. ': ' .. refusal, 0) end
@@ -65,16 +65,17 @@ local function upkeepRequests(requests, loadLatch)
       local field, text = page[2][i], page[2][i + 1]
       local kind = sub(field, 1, 2)
       if kind == 'g:' then
-        if number(match(text, '^%d+ (%d+) ') or 0) <= now then dead[#dead + 1] = field end
+        local second, kept = match(text, '^%d+ (%d+) (%d+) ')
+        if not second or (second + 1) * 1000 + kept <= now then dead[#dead + 1] = field end
       elseif kind == 'l:' then
         local queue = queues.decode(text)
         if queue and #queue == 0 then dead[#dead + 1] = field end
       elseif kind == 'c:' then
-        local sound, r = pcall(loadLatch, field, text) -- which also notices an evicted set
-        if sound and not r.absent and r.ends <= now then lapsed[#lapsed + 1] = sub(field, 3) end
+        local sound, r = pcall(load, field, text) -- which also notices an evicted set
+        if sound and not r.absent and r.ends <= after(0) then lapsed[#lapsed + 1] = sub(field, 3) end
       end
     end
-    callAll('HDEL', hash, dead)
+    callAll('HDEL', hash, dead, #dead)
     call('HSET', hash, 'sweep', format('%s %.0f', page[1], page[1] == '0' and now + memory / 2 or 0))
     return page[1], lapsed
   end
