@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/quorate/quorate/actor"
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/link"
@@ -40,17 +38,10 @@ type coordinator struct {
 	// Only the actor touches these.
 	table   *table
 	lanes   []lane
+	wave    uint64
 	crowd   link.Crowd
 	closeBy clock.Time    // zero until Close
 	drained chan struct{} // closed once Close need wait no longer
-}
-
-// A lane carries one batch at a time to a node, and its answer back.
-type lane struct {
-	request  link.Request
-	answer   link.Answer // written by the node's actor, before it sends the lane as a message
-	pauses   backoff.BackOff
-	resumeAt clock.Time // after the node's mailbox was full
 }
 
 func startCoordinator(g *link.Group) *coordinator {
@@ -94,13 +85,14 @@ func (c *coordinator) Receive(batch []message) time.Duration {
 	}
 	c.table.tick(now)
 	c.spreadNews(now)
-	if c.crowd.Yield(now) {
-		return 0
+	if c.nextDeparture() <= now {
+		if c.crowd.Yield(now) {
+			return 0
+		}
+		c.dispatch(now)
+		c.spreadNews(now)
 	}
-	next := c.dispatch(now)
-	next = min(next, c.table.tick(now), c.checkDrained(now))
-	c.spreadNews(now)
-	return next.Sub(now)
+	return min(c.nextDeparture(), c.table.due(), c.checkDrained(now)).Sub(now)
 }
 
 // Finish answers the callers who came too late.
@@ -115,27 +107,6 @@ func (c *coordinator) Finish(unread []message) {
 			claim.owner.answer(quorum.ErrClosed)
 		}
 	}
-}
-
-func (c *coordinator) dispatch(now clock.Time) (next clock.Time) {
-	next = clock.Never
-	for i := range c.lanes {
-		l := &c.lanes[i]
-		if now >= l.resumeAt {
-			batch := c.table.nextBatch(i, now)
-			if batch == nil {
-				continue
-			}
-			l.request.Locks = batch
-			if c.group.Nodes[i].Post(&l.request) == nil {
-				continue
-			}
-			c.table.failed(i, link.ErrAgain, true, now)
-			l.resumeAt = now.Add(l.pauses.NextBackOff())
-		}
-		next = min(next, l.resumeAt)
-	}
-	return next
 }
 
 func (c *coordinator) spreadNews(now clock.Time) {
@@ -275,17 +246,6 @@ type (
 		notices []store.Notice
 	}
 )
-
-func (l *lane) handle(c *coordinator, now clock.Time) {
-	switch a := &l.answer; {
-	case a.Err != nil:
-		c.table.failed(a.Node, a.Err, a.Unsent, now)
-	case c.table.peers[a.Node].retiredAt != clock.Never:
-		c.table.replied(a.Node, link.ErrRetired, now)
-	default:
-		c.table.replied(a.Node, a.Standing.Distrust[link.Locks], now)
-	}
-}
 
 func (m *push) handle(c *coordinator, now clock.Time) {
 	for _, notice := range m.notices {

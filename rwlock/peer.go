@@ -173,18 +173,12 @@ func (t *table) changed(node int, trouble error, retiredAt, now clock.Time) {
 	})
 }
 
-// watch notices an overdue batch, and otherwise returns when it will be.
-func (t *table) watch(node int, now clock.Time) clock.Time {
-	p := &t.peers[node]
+// overdueAt returns when the batch in flight makes a node count as silent.
+func (t *table) overdueAt(p *peer) clock.Time {
 	if len(p.flight) == 0 || p.trouble != nil {
 		return clock.Never
 	}
-	if due := p.stamp.Add(t.overdue); now < due {
-		return due
-	}
-	t.setTrouble(node, link.Silent(now.Sub(p.stamp)), now)
-	p.silent = true
-	return clock.Never
+	return p.stamp.Add(t.overdue)
 }
 
 // setTrouble notes how a node is. When the majority goes, the waiters leave the

@@ -191,16 +191,26 @@ func (t *table) downgrade(c *claim, now clock.Time) {
 	}
 }
 
-// tick handles what is due, and returns when more will be.
-func (t *table) tick(now clock.Time) (next clock.Time) {
-	next = clock.Never
+// tick handles what is due.
+func (t *table) tick(now clock.Time) {
 	for i := range t.peers {
-		next = min(next, t.watch(i, now))
+		if p := &t.peers[i]; t.overdueAt(p) <= now {
+			t.setTrouble(i, link.Silent(now.Sub(p.stamp)), now)
+			p.silent = true
+		}
 	}
 	for len(t.timers) > 0 && t.timers[0].due <= now {
 		c := t.timers[0]
 		t.setTimer(c, clock.Never)
 		t.review(c, now)
+	}
+}
+
+// due returns when tick next has something to do.
+func (t *table) due() clock.Time {
+	next := clock.Never
+	for i := range t.peers {
+		next = min(next, t.overdueAt(&t.peers[i]))
 	}
 	if len(t.timers) > 0 {
 		next = min(next, t.timers[0].due)

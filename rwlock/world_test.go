@@ -162,7 +162,7 @@ func (w *world) work(m *member) {
 			w.send(m, node, b)
 		}
 	}
-	m.wakeAt = m.tick(w.now)
+	m.wakeAt = m.due()
 	w.check()
 }
 

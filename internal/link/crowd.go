@@ -8,37 +8,35 @@ import (
 )
 
 const (
-	leastCrowd   = 3
-	maxYields    = 8
-	maxYieldTime = 300 * time.Microsecond
+	maxIdleYields = 32 // in a row, with nobody coming back
+	maxYieldTime  = 300 * time.Microsecond
 )
 
-// A Crowd is the callers whom a coordinator has answered since it last sent to
-// the nodes. Many come straight back with their next request. Sending before they
+// A Crowd is the callers whom an actor has answered since it last sent to the
+// nodes. Many come straight back with their next request. Sending before they
 // have would split them into two batches, each waiting out the other's round trip.
 type Crowd struct {
-	answered, returned, yields int
-	since                      clock.Time
+	out, idleYields int
+	since           clock.Time
 }
 
 // Answered notes that n callers have been woken.
-func (c *Crowd) Answered(n int) { c.answered += n }
+func (c *Crowd) Answered(n int) { c.out += n }
 
 // Returned notes a request from a caller.
-func (c *Crowd) Returned() { c.returned++ }
+func (c *Crowd) Returned() { c.out, c.idleYields = max(0, c.out-1), 0 }
 
 // Yield lets the crowd run if some of it is still out, and reports whether it did.
-// If so, the coordinator drains its mailbox again before it sends. There is no
-// timer, and a lone caller never waits.
+// If so, the actor drains its mailbox again before it sends. There is no timer.
 func (c *Crowd) Yield(now clock.Time) bool {
-	if c.yields == 0 {
+	if c.since == 0 {
 		c.since = now
 	}
-	if c.answered < leastCrowd || c.returned >= c.answered || c.yields == maxYields || now.Sub(c.since) > maxYieldTime {
+	if c.out == 0 || c.idleYields == maxIdleYields || now.Sub(c.since) > maxYieldTime {
 		*c = Crowd{}
 		return false
 	}
-	c.yields++
+	c.idleYields++
 	runtime.Gosched()
 	return true
 }

@@ -1,0 +1,87 @@
+package rwlock
+
+import (
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/quorum"
+)
+
+// leastHalt is the shortest time for which a lane may halt for the others.
+const leastHalt = 5 * time.Millisecond
+
+// A lane carries one batch at a time to a node, and its answer back.
+//
+// Lanes go in waves. A lane that is back first halts until a majority is, which
+// a new order would have to wait for anyway. Left to drift apart, they make the
+// average caller wait out half a round trip before its own begins.
+type lane struct {
+	request link.Request
+	answer  link.Answer // written by the node's actor, before it sends the lane as a message
+
+	busy      bool
+	wave      uint64 // of its last batch
+	sentAt    clock.Time
+	haltUntil clock.Time // at the latest, so that hung nodes do not hold up a release
+
+	pauses   backoff.BackOff
+	resumeAt clock.Time // after the node's mailbox was full
+}
+
+// departure returns when a node's next batch may leave.
+func (c *coordinator) departure(node int) clock.Time {
+	switch l := &c.lanes[node]; {
+	case l.busy || len(c.table.peers[node].outbox) == 0:
+		return clock.Never
+	case l.wave == c.wave && quorum.Lost(len(c.lanes), quorum.Count(c.lanes, func(l *lane) bool { return l.busy })):
+		return max(l.resumeAt, l.haltUntil)
+	default:
+		return l.resumeAt
+	}
+}
+
+// nextDeparture returns when the first batch may leave.
+func (c *coordinator) nextDeparture() clock.Time {
+	next := clock.Never
+	for i := range c.lanes {
+		next = min(next, c.departure(i))
+	}
+	return next
+}
+
+// dispatch sends the batches that may leave.
+func (c *coordinator) dispatch(now clock.Time) {
+	for i := range c.lanes {
+		l := &c.lanes[i]
+		if c.departure(i) > now {
+			continue
+		}
+		if l.request.Locks = c.table.nextBatch(i, now); l.request.Locks == nil {
+			continue
+		}
+		if c.group.Nodes[i].Post(&l.request) != nil {
+			c.table.failed(i, link.ErrAgain, true, now)
+			l.resumeAt = now.Add(l.pauses.NextBackOff())
+			continue
+		}
+		if l.wave == c.wave {
+			c.wave++
+		}
+		l.busy, l.wave, l.sentAt = true, c.wave, now
+	}
+}
+
+func (l *lane) handle(c *coordinator, now clock.Time) {
+	l.busy, l.haltUntil = false, now.Add(max(now.Sub(l.sentAt), leastHalt))
+	switch a := &l.answer; {
+	case a.Err != nil:
+		c.table.failed(a.Node, a.Err, a.Unsent, now)
+	case c.table.peers[a.Node].retiredAt != clock.Never:
+		c.table.replied(a.Node, link.ErrRetired, now)
+	default:
+		c.table.replied(a.Node, a.Standing.Distrust[link.Locks], now)
+	}
+}
