@@ -11,7 +11,7 @@ func trustMutants() []mutant {
 			{trustGo, "s.Since.Add(p.Lease)", "s.Since"},
 		}, "internal/trust", []string{"TestG5SitOutLastsTheNamespacesLease"}},
 		{"trust: a node that sits out counts for no lock", []edit{
-			{"rwlock/coordinator.go", "a.Standing.Distrust[link.Locks]", "nil"},
+			{"rwlock/lane.go", "a.Standing.Distrust[link.Locks]", "nil"},
 		}, "rwlock", []string{"TestRuleNodeThatSitsOutGrantsNothing"}},
 		{"trust: founding takes two passes", []edit{
 			{trustGo, "p.founders(sights, steady)", "p.founders(sights, complete)"},
