@@ -43,6 +43,7 @@ type node struct {
 	batch    store.Batch
 	locks    *link.Request // goes before the backlog, since leases depend on it
 	backlog  []*link.Request
+	crowd    link.Crowd
 	hiccups  int
 	unproven bool // it refused writes, and has since taken only lock orders
 	retries  backoff.BackOff
@@ -90,15 +91,22 @@ func (n *node) Receive(requests []*link.Request) time.Duration {
 		case request.Locks != nil:
 			n.locks = request
 		case len(n.backlog) < maxBacklog:
+			n.crowd.Returned()
 			n.backlog = append(n.backlog, request)
 		default:
 			n.refuse(request, errBehind)
 		}
 	}
-	if n.pause() <= 0 {
+	if n.pause() <= 0 && !n.gathering() {
 		n.exchange()
 	}
 	return n.pause()
+}
+
+// gathering reports whether more calls may be about to come. Lock orders have
+// been gathered by their coordinator, and do not wait.
+func (n *node) gathering() bool {
+	return n.locks == nil && len(n.backlog) > 0 && n.crowd.Yield(n.group.link.Clock.Now())
 }
 
 // pause returns the time until the next exchange. A node that is down is tried
@@ -158,6 +166,7 @@ func (n *node) exchange() {
 	if locks != nil {
 		locks.Deliver(answer)
 	}
+	n.crowd.Answered(len(calls))
 	for i, request := range calls {
 		if err == nil {
 			answer.Result = reply.Results[i]

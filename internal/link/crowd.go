@@ -16,12 +16,12 @@ const (
 // nodes. Many come straight back with their next request. Sending before they
 // have would split them into two batches, each waiting out the other's round trip.
 type Crowd struct {
-	out, idleYields int
-	since           clock.Time
+	size, out, idleYields int
+	since                 clock.Time
 }
 
 // Answered notes that n callers have been woken.
-func (c *Crowd) Answered(n int) { c.out += n }
+func (c *Crowd) Answered(n int) { c.size, c.out = c.size+n, c.out+n }
 
 // Returned notes a request from a caller.
 func (c *Crowd) Returned() { c.out, c.idleYields = max(0, c.out-1), 0 }
@@ -32,7 +32,8 @@ func (c *Crowd) Yield(now clock.Time) bool {
 	if c.since == 0 {
 		c.since = now
 	}
-	if c.out == 0 || c.idleYields == maxIdleYields || now.Sub(c.since) > maxYieldTime {
+	back := c.out == 0 && (c.size <= 2 || c.idleYields > 0) // in a real crowd, some bring company
+	if back || c.idleYields == maxIdleYields || now.Sub(c.since) > maxYieldTime {
 		*c = Crowd{}
 		return false
 	}
