@@ -49,25 +49,16 @@ func (t *table) nextBatch(node int, now clock.Time) *store.LockBatch {
 	if len(p.flight) > 0 || len(p.outbox) == 0 {
 		return nil
 	}
+	if t.load(node); len(p.flight) == 0 {
+		return nil
+	}
 	t.batches++
 	b := &p.batch
 	b.Stamp, b.Fields, b.Orders = max(now, p.stamp+1), b.Fields[:0], b.Orders[:0]
-	taken := 0
-	for ; taken < len(p.outbox) && len(p.flight) < store.MaxOrders; taken++ {
-		c := p.outbox[taken]
-		s := &c.seats[node]
-		s.listed = false
-		if verb, _ := c.order(s, t.reachable); verb == 0 {
-			continue
+	for _, sent := range p.flight {
+		if l := sent.claim.lock; l.batch != t.batches {
+			l.batch, l.rank, b.Fields = t.batches, len(b.Fields), append(b.Fields, l.field)
 		}
-		if c.lock.batch != t.batches {
-			c.lock.batch, c.lock.rank, b.Fields = t.batches, len(b.Fields), append(b.Fields, c.lock.field)
-		}
-		p.flight = append(p.flight, parcel{c, c.version, s.landed})
-	}
-	p.outbox = slices.Delete(p.outbox, 0, taken)
-	if len(p.flight) == 0 {
-		return nil
 	}
 	if len(b.Fields) < len(p.flight) {
 		slices.SortStableFunc(p.flight, func(a, b parcel) int { return a.claim.lock.rank - b.claim.lock.rank })
@@ -81,6 +72,24 @@ func (t *table) nextBatch(node int, now clock.Time) *store.LockBatch {
 	}
 	p.stamp = b.Stamp
 	return b
+}
+
+// load moves claims from a node's outbox to its flight. The drops go together, as
+// the script is quicker with orders that are alike.
+func (t *table) load(node int) {
+	p, taken := &t.peers[node], 0
+	for ; taken < len(p.outbox) && len(p.flight)+len(t.drops) < store.MaxOrders; taken++ {
+		c := p.outbox[taken]
+		s := &c.seats[node]
+		s.listed = false
+		if verb, _ := c.order(s, t.reachable); verb == store.Drop {
+			t.drops = append(t.drops, parcel{c, c.version, s.landed})
+		} else if verb != 0 {
+			p.flight = append(p.flight, parcel{c, c.version, s.landed})
+		}
+	}
+	p.outbox, p.flight = slices.Delete(p.outbox, 0, taken), append(p.flight, t.drops...)
+	t.drops = slices.Delete(t.drops, 0, len(t.drops))
 }
 
 // replied takes the statuses of the batch in flight. They count for nothing if

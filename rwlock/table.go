@@ -29,6 +29,7 @@ type table struct {
 	serial    store.Serial
 	ticket    clock.NodeTime
 	batches   uint64
+	drops     []parcel // scratch space of load
 	news      []news
 }
 

@@ -14,13 +14,14 @@ const MaxOrders = 960
 // MaxTerm is the longest lease that an order can express.
 const MaxTerm = 24 * time.Hour
 
-// The widths of the fields of an entry.
+// The widths of the fields of entries and orders.
 const (
 	ticketWidth = 16
 	groupWidth  = 16
 	serialWidth = 12
 	stampWidth  = 16
 	termWidth   = 8
+	countWidth  = 3
 )
 
 // A Verb is what an order does to an entry.
@@ -89,19 +90,24 @@ type LockBatch struct {
 	Statuses []Status // one per order, once the batch has run
 }
 
+// appendOrders writes once what neighbours have in common, which spares the script
+// most of its parsing.
 func (b *LockBatch) appendOrders(text []byte) []byte {
-	term := time.Duration(-1)
-	var digits [termWidth]byte
-	for _, o := range b.Orders {
-		if o.Term != term {
-			term = o.Term
-			appendDecimal(digits[:0], uint64(term.Milliseconds()), termWidth)
+	for rest := b.Orders; len(rest) > 0; {
+		first, n := rest[0], 1
+		for n < len(rest) && rest[n].Verb == first.Verb && rest[n].Mode == first.Mode && rest[n].Last == first.Last && rest[n].Term == first.Term {
+			n++
 		}
-		end := byte(',')
-		if o.Last {
-			end = '.'
+		mark := byte(',')
+		if first.Last {
+			mark = '.'
 		}
-		text = append(append(append(text, byte(o.Verb), byte(o.Mode), end), digits[:]...), o.Key[:]...)
+		text = append(text, byte(first.Verb), byte(first.Mode), mark)
+		text = appendDecimal(appendDecimal(text, uint64(first.Term.Milliseconds()), termWidth), uint64(n), countWidth)
+		for _, o := range rest[:n] {
+			text = append(text, o.Key[:]...)
+		}
+		rest = rest[n:]
 	}
 	return text
 }

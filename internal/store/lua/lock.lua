@@ -1,45 +1,47 @@
--- The lock orders. Each gets one status, and is
+-- The lock orders, each of which gets one status. They come in runs that differ
+-- only in their keys:
 --
---   <verb><mode><'.' if it is the name's last><term in ms, 8 digits><key>
+--   <verb><mode><'.' if each is its name's last><term in ms, 8 digits><count, 3 digits><key>...
 
 local queues -- once something needs them
 local statuses = {}
 
 if lastField > 9 then
-  local kinds, at, count = {}, 1, 0
   local writes, written, deletions, deleted = {}, 0, {}, 0
+  local at, field, done = 1, 10, 0
+  local queue -- of the name whose orders are under way
 
-  local function nextOrder()
-    local kind, key = sub(orders, at, at + 10), sub(orders, at + 11, at + 54)
-    local order = kinds[kind]
-    if not order then
-      local verb, mode, last = match(kind, '(.)(.)(.)')
-      local ends = verb ~= 'D' and now + sub(kind, 4)
-      order = {verb = verb, mode = mode, last = last == '.', ends = ends, tail = ends and tailOf(ends)}
-      kinds[kind] = order
+  while at < #orders do
+    local verb, mode, mark, term, count = match(orders, '^(.)(.)(.)(........)(...)', at)
+    local last, head, ends, tail, order = mark == '.', 'g' .. mode, nil, nil, nil
+    if verb ~= 'D' then
+      ends = now + term
+      tail = tailOf(ends)
     end
-    at = at + 55
-    return order, key
-  end
+    at = at + 14
 
-  for i = 10, lastField do
-    local old, new = stored[i - 7], ''
-    local order, key = nextOrder()
-    -- A lone entry, coming or going, is the usual case and needs no decoding.
-    if order.last and order.verb == 'W' and not old then
-      count = count + 1
-      new, statuses[count] = 'g' .. order.mode .. key .. order.tail, order.mode
-    elseif order.last and order.verb == 'D' and (not old or #old == 78 and find(old, key, 3, true)) then
-      count = count + 1
-      statuses[count] = '-'
-    else
-      queues = queues or newQueues()
-      new, count = queues.run(old or '', order, key, nextOrder, statuses, count)
-    end
-    if new ~= '' then
-      writes[written + 1], writes[written + 2], written = ARGV[i], new, written + 2
-    elseif old then
-      deletions[deleted + 1], deleted = ARGV[i], deleted + 1
+    for status = done + 1, done + count do
+      local old, key = stored[field - 7], sub(orders, at, at + 43)
+      local new
+      -- A lone entry, coming or going, is the usual case and needs no decoding.
+      if last and not queue and verb == 'W' and not old then
+        statuses[status], new = mode, head .. key .. tail
+      elseif last and not queue and verb == 'D' and (not old or #old == 78 and find(old, key, 3, true)) then
+        statuses[status] = '-'
+      else
+        queues, order = queues or newQueues(), order or {verb = verb, mode = mode, ends = ends, tail = tail}
+        queue = queue or queues.open(old or '', status)
+        statuses[status] = queues.apply(queue, order, key)
+        if last then queue, new = nil, queues.close(queue, statuses, status) end
+      end
+      if new then
+        written = written + 2
+        writes[written - 1], writes[written] = ARGV[field], new
+      elseif last and old then
+        deleted = deleted + 1
+        deletions[deleted] = ARGV[field]
+      end
+      at, field, done = at + 44, last and field + 1 or field, status
     end
   end
   callAll('HDEL', hash, deletions, deleted)

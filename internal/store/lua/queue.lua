@@ -153,19 +153,20 @@ local function newQueues()
     return format(e.blocker and 'b%d,' or 'q%d,', earliest - now) .. (e.blocker and sub(e.blocker.body, 17, 44) or '')
   end
 
-  -- Runs all of a name's orders on one decoding of its queue. It adds their
-  -- statuses after the first count, and returns the new queue and count.
-  local function run(text, order, key, nextOrder, statuses, count)
-    local queue, first = decode(text), count + 1
-    while true do
-      count = count + 1
-      statuses[count] = queue and apply(queue, order, key) or false
-      if order.last then break end
-      order, key = nextOrder()
-    end
-    local earliest = queue and grant(queue)
-    for i = first, count do statuses[i] = queue and statusOf(statuses[i], earliest) or '!' end
-    return queue and encode(queue) or text, count
+  -- Decodes a queue for its orders, whose statuses start at first.
+  local function open(text, first)
+    local queue = decode(text) or {damaged = text}
+    queue.first = first
+    return queue
+  end
+
+  -- Grants, turns the entries among statuses into their statuses, and returns the
+  -- text to store, if any.
+  local function close(queue, statuses, last)
+    local earliest = not queue.damaged and grant(queue)
+    for i = queue.first, last do statuses[i] = earliest and statusOf(statuses[i], earliest) or '!' end
+    local text = queue.damaged or encode(queue)
+    return text ~= '' and text
   end
 
   local function revoke(queue, key)
@@ -176,5 +177,5 @@ local function newQueues()
     end
   end
 
-  return {decode = decode, encode = encode, run = run, revoke = revoke, push = push}
+  return {decode = decode, encode = encode, open = open, apply = apply, close = close, revoke = revoke, push = push}
 end
