@@ -4,9 +4,7 @@ package store
 
 import (
 	"context"
-	"crypto/sha1" //nolint:gosec // Redis names scripts by their SHA-1
-	_ "embed"
-	"encoding/hex"
+	"embed"
 	"errors"
 	"fmt"
 	"strconv"
@@ -19,25 +17,25 @@ import (
 )
 
 var (
-	//go:embed lua/marker.lua
-	markerLua string
-	//go:embed lua/queue.lua
-	queueLua string
-	//go:embed lua/lock.lua
-	lockLua string
-	//go:embed lua/record.lua
-	recordLua string
-	//go:embed lua/latch.lua
-	latchLua string
-	//go:embed lua/upkeep.lua
-	upkeepLua string
-	//go:embed lua/batch.lua
-	batchLua string
+	//go:embed lua
+	lua embed.FS
 
-	script    = markerLua + queueLua + lockLua + recordLua + latchLua + upkeepLua + batchLua
-	scriptSum = sha1.Sum([]byte(script)) //nolint:gosec // as above
-	scriptID  = hex.EncodeToString(scriptSum[:])
+	// Each file sees the locals of those before it.
+	script   = join("marker", "queue", "orders", "lock", "record", "latch", "upkeep", "batch")
+	scriptID = redis.NewScript(script).Hash()
 )
+
+func join(files ...string) string {
+	var all []byte
+	for _, name := range files {
+		text, err := lua.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err)
+		}
+		all = append(all, text...)
+	}
+	return string(all)
+}
 
 // MaxWeight is how much work one batch may hold besides its lock orders. A unit
 // is about what one arrival costs, which keeps a script to a few milliseconds.

@@ -1,0 +1,56 @@
+-- The lock orders, each of which gets one status. They come in runs that differ
+-- only in their keys:
+--
+--   <verb><mode><'.' if each is its name's last><term in ms, 8 digits><count, 3 digits><key>...
+
+local queues -- once something needs them
+local statuses = {}
+
+if lastField > 9 then
+  local writes, written, deletions, deleted = {}, 0, {}, 0
+  local at, field, done = 1, 10, 0
+  local queue -- of the name whose orders are under way
+
+  while at < #orders do
+    local verb, mode, mark, term, count = match(orders, '^(.)(.)(.)(........)(...)', at)
+    local last, head, ends, tail, order = mark == '.', 'g' .. mode, nil, nil, nil
+    if verb ~= 'D' then
+      ends = now + term
+      tail = tailOf(ends)
+    end
+    at = at + 14
+
+    for status = done + 1, done + count do
+      local old, key = stored[field - 7], sub(orders, at, at + 43)
+      local new
+      -- A lone entry, coming or going, is the usual case and needs no decoding.
+      if last and not queue and verb == 'W' and not old then
+        statuses[status], new = mode, head .. key .. tail
+      elseif last and not queue and verb == 'D' and (not old or #old == 78 and find(old, key, 3, true)) then
+        statuses[status] = '-'
+      else
+        queues, order = queues or newQueues(), order or {verb = verb, mode = mode, ends = ends, tail = tail}
+        queue = queue or queues.open(old or '', status)
+        statuses[status] = queues.apply(queue, order, key)
+        if last then
+          new = queues.close(queue, statuses, status)
+          queue = nil
+        end
+      end
+      if new then
+        written = written + 2
+        writes[written - 1], writes[written] = ARGV[field], new
+      elseif last and old then
+        deleted = deleted + 1
+        deletions[deleted] = ARGV[field]
+      end
+      at, field, done = at + 44, last and field + 1 or field, status
+    end
+  end
+  callAll('HDEL', hash, deletions, deleted)
+  callAll('HSET', hash, writes, written)
+  if queues then queues.push() end
+end
+
+-- Most batches end here, before they pay for the closures of the requests.
+if #ARGV == lastField then return reply('ok', concat(statuses)) end
