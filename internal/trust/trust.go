@@ -50,6 +50,12 @@ func (p *Planner) Plan(sights []Sight) (writes []Sight, again bool) {
 	})
 	p.previous = sights
 
+	writes = p.writes(sights, steady)
+	return writes, len(writes) > 0 || complete && !steady && len(p.writes(sights, true)) > 0
+}
+
+// writes returns the markers that differ from what they should be.
+func (p *Planner) writes(sights []Sight, steady bool) (writes []Sight) {
 	next := slices.Clone(sights)
 	if p.Lease != 0 || p.agreeOnLease(next) {
 		founders := p.founders(sights, steady)
@@ -65,7 +71,7 @@ func (p *Planner) Plan(sights []Sight) (writes []Sight, again bool) {
 			writes = append(writes, next[i])
 		}
 	}
-	return writes, len(writes) > 0 || complete && !steady
+	return writes
 }
 
 // agreeOnLease settles the lease at a first start. Each node keeps the first
