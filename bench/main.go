@@ -6,7 +6,7 @@
 //
 //	go run . -list
 //	go run . -chart ratios.svg
-//	go run . -rows lock-512 -contenders quorate -reps 1 -cpuprofile /tmp/profiles
+//	go run . -rows lock-512 -contenders quorate -reps 1 -cpuprofile profiles
 //	go run . -wide -rows token -nodes 3
 //
 // etcd takes part if it is on the PATH, or after

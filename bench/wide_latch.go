@@ -77,17 +77,12 @@ func listLatches(ctx context.Context, s *site, size int) ([]figure, error) {
 }
 
 func idleLatches(ctx context.Context, s *site, size int) ([]figure, error) {
-	latches, err := s.createLatches(ctx, size)
-	if err != nil {
+	_, err := s.createLatches(ctx, size)
+	// The group reads each latch once more for having changed, which is not idling.
+	if err = errors.Join(err, pause(ctx, 3*time.Second)); err != nil {
 		return nil, err
 	}
-	for _, l := range latches {
-		l.Done() // asking for the channel is what makes a waiter
-	}
-	if err := s.nodes.untilQuiet(ctx); err != nil {
-		return nil, err
-	}
-	return s.upkeep(ctx, 2*time.Second)
+	return s.upkeep(ctx, 4*time.Second)
 }
 
 func catchUp(ctx context.Context, s *site, size int) ([]figure, error) {
