@@ -59,6 +59,11 @@ func (l *Latch) arrive(ctx context.Context, a *arrival) error {
 	if l.header.Named && l.header.Count == 0 {
 		return l.wrap(stranger(a.member))
 	}
+	if l.header.Open {
+		if left := l.leftAtMost(); left > MaxCount && store.Unknown-left >= MaxCount {
+			return l.wrap(fmt.Errorf("%w: it has 100,000,000 arrivals, which is the limit; call Expect", node.ErrConfig))
+		}
+	}
 	_, err := l.ask(ctx, &call{arrival: a, patient: true})
 	return err
 }

@@ -1,7 +1,6 @@
 package latch
 
 import (
-	"container/heap"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +43,7 @@ type coordinator struct {
 
 	// Only the actor touches these.
 	watches map[string]*watch
-	timers  timers
+	timers  clock.Timers[*watch]
 	ready   []*watch // those that may have an errand to send, in turn
 	running int      // errands
 	bundles uint64   // made so far
@@ -128,9 +127,7 @@ func (c *coordinator) Receive(batch []message) time.Duration {
 	for _, m := range batch {
 		m.handle(c, now)
 	}
-	for len(c.timers) > 0 && c.timers[0].due <= now {
-		w := c.timers[0]
-		c.setTimer(w, clock.Never)
+	for w := range c.timers.Ring(now) {
 		c.wake(w)
 	}
 	if c.crowd.Yield(now) {
@@ -145,11 +142,7 @@ func (c *coordinator) Receive(batch []message) time.Duration {
 	if c.ready = c.ready[taken:]; len(c.ready) > 0 && c.running < maxErrands {
 		return 0
 	}
-	next := c.pollIfDue(now)
-	if len(c.timers) > 0 {
-		next = min(next, c.timers[0].due)
-	}
-	return next.Sub(now)
+	return min(c.pollIfDue(now), c.timers.Next()).Sub(now)
 }
 
 // Finish fails every call and handle.
@@ -174,6 +167,11 @@ func answerAll(calls []*call, r result) {
 	}
 }
 
+// away returns an error if a majority is down, or has long been silent.
+func (c *coordinator) away(now clock.Time) error {
+	return c.group.Away(link.Latches, now.Add(-link.Patience))
+}
+
 // wake has w served in its turn.
 func (c *coordinator) wake(w *watch) {
 	if !w.ready {
@@ -181,17 +179,10 @@ func (c *coordinator) wake(w *watch) {
 	}
 }
 
-func (c *coordinator) setTimer(w *watch, due clock.Time) {
-	if w.due != due {
-		w.due = due
-		heap.Fix(&c.timers, w.slot)
-	}
-}
-
 func (m *call) handle(c *coordinator, _ clock.Time) {
 	c.crowd.Returned()
 	if !m.patient && c.running >= maxErrands { // its turn would come only after many timeouts
-		if away := c.group.Away(link.Latches, m.began.Add(-link.Patience)); away != nil {
+		if away := c.away(m.began); away != nil {
 			m.reply <- result{err: away}
 			return
 		}
@@ -200,7 +191,7 @@ func (m *call) handle(c *coordinator, _ clock.Time) {
 	if w == nil {
 		w = newWatch(m.name)
 		c.watches[m.name] = w
-		heap.Push(&c.timers, w)
+		c.timers.Add(w)
 	}
 	if m.arrival != nil {
 		w.arrivals = append(w.arrivals, m)
@@ -218,7 +209,8 @@ func (m *withdrawal) handle(c *coordinator, now clock.Time) {
 		(*departure)(m.joined).handle(c, now)
 	}
 	if e := m.errand; e != nil {
-		if e.wanted--; e.wanted == 0 {
+		// In an outage the errand waits unsent, and must start over without this arrival.
+		if e.wanted--; e.wanted == 0 || m.arrival != nil && c.away(now) != nil {
 			e.cancel()
 		}
 	}
@@ -241,22 +233,4 @@ func (m *interest) handle(c *coordinator, now clock.Time) {
 	if w := c.watches[m.name]; w != nil {
 		c.readBy(w, now.Add(interestDelay))
 	}
-}
-
-// timers is a heap of the watches, by when they are due.
-type timers []*watch
-
-func (h timers) Len() int           { return len(h) }
-func (h timers) Less(i, j int) bool { return h[i].due < h[j].due }
-func (h timers) Swap(i, j int)      { h[i], h[j], h[i].slot, h[j].slot = h[j], h[i], j, i }
-
-func (h *timers) Push(item any) {
-	w, _ := item.(*watch)
-	w.slot, *h = len(*h), append(*h, w)
-}
-
-func (h *timers) Pop() any {
-	last := len(*h) - 1
-	(*h)[last], *h = nil, (*h)[:last]
-	return nil
 }

@@ -42,25 +42,30 @@ func (c *coordinator) sendArrivals(w *watch, now clock.Time) {
 		return
 	}
 	e := &arrivalErrand{errand: errand{watch: w, calls: calls}}
-	members := c.membersOf(calls)
+	members := c.membersOf(calls, now)
 	w.arriving = c.start(&e.errand, func(ctx context.Context) message {
 		e.Arrivals, e.err = c.register.Arrive(ctx, w.name, header, members)
 		return e
 	})
 }
 
-// membersOf returns what to send for calls. It bundles the count-downs that are new.
-func (c *coordinator) membersOf(calls []*call) (members []store.Member) {
-	var bundle store.Member
-	if fresh := quorum.Count(calls, func(m **call) bool { return (*m).arrival.member == "" }); fresh > 0 {
-		c.bundles++
-		bundle = store.Bundle(fresh, c.group.ID, c.bundles)
-		members = append(members, bundle)
+// membersOf returns what to send for calls. New count-downs share a bundle, but
+// not in an outage: one that is given up there must not go out later with the rest.
+func (c *coordinator) membersOf(calls []*call, now clock.Time) (members []store.Member) {
+	size := quorum.Count(calls, func(m **call) bool { return (*m).arrival.member == "" })
+	if size > 1 && c.away(now) != nil {
+		size = 1
 	}
+	bundle, room := store.Member(""), 0
 	for _, m := range calls {
 		if m.arrival.member == "" {
-			m.arrival.member = bundle
-		} else {
+			if room == 0 {
+				c.bundles++
+				bundle, room = store.Bundle(size, c.group.ID, c.bundles), size
+			}
+			m.arrival.member, room = bundle, room-1
+		}
+		if last := len(members) - 1; last < 0 || members[last] != m.arrival.member {
 			members = append(members, m.arrival.member)
 		}
 	}
@@ -81,7 +86,9 @@ func (e *arrivalErrand) handle(c *coordinator, now clock.Time) {
 	}
 	for _, m := range e.calls {
 		finished, failure := false, error(nil)
-		if !e.Counted {
+		if e.Counted {
+			m.from.narrow(e.Left)
+		} else {
 			finished, failure = m.from.state()
 		}
 		switch {

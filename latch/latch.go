@@ -137,9 +137,7 @@ func (l *Latch) describe(look bool) string {
 			few = r.missing
 		}
 	}
-	l.mu.Lock()
-	left := l.left
-	l.mu.Unlock()
+	left := l.leftAtMost()
 	if left > MaxCount {
 		return "still waiting for Expect"
 	}
@@ -189,10 +187,22 @@ func (l *Latch) learn(v *register.View) (ended bool) {
 		l.finish(l.wrap(failure(v, l.header.Round)))
 		return true
 	}
+	l.narrow(v.Count - v.Arrived)
+	return false
+}
+
+// narrow takes in that at most left arrivals are to come.
+func (l *Latch) narrow(left int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.left = min(l.left, v.Count-v.Arrived)
-	return false
+	l.left = min(l.left, max(0, left))
+}
+
+// leftAtMost is above MaxCount while the total is not known.
+func (l *Latch) leftAtMost() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.left
 }
 
 // failure returns why round has failed, or nil if it runs or has opened.

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/store"
 	"github.com/quorate/quorate/latch"
+	"github.com/quorate/quorate/node"
 )
 
 func TestA1OpenLatchCannotOpenBeforeExpect(t *testing.T) {
@@ -84,4 +87,22 @@ func TestExpectOnOtherLatches(t *testing.T) {
 	succeeds(t, next.Abort(s.ctx, "no"))
 	fails(t, next.Expect(s.ctx, 0), latch.ErrAborted)
 	s.endsWith(latch.ErrAborted, p.attach("open"))
+}
+
+func TestA1OpenLatchRefusesArrivalsPastTheLimit(t *testing.T) {
+	onSimulatedSite(t, func(t *testing.T, s *site) {
+		p := s.join()
+		l, group := p.createOpen("job"), link.Of(p.group)
+		record, err := link.One(s.ctx, group, 0, store.Peek("job"))
+		succeeds(t, err)
+		nearlyAll := store.Arrive("job", &record.Value.Header, []store.Member{store.Bundle(latch.MaxCount-1, 1, 1)})
+		succeeds(t, errorOf(link.Gather(s.ctx, group, link.Poll[*store.Record]{Op: nearlyAll})))
+
+		succeeds(t, l.CountDown(s.ctx))
+		fails(t, l.CountDown(s.ctx), node.ErrConfig)
+		fails(t, s.join().attach("job").Arrive(s.ctx, "late"), node.ErrConfig)
+		s.undecided(l)
+		succeeds(t, l.Expect(s.ctx, latch.MaxCount))
+		s.opens(l)
+	})
 }

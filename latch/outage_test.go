@@ -9,6 +9,7 @@ import (
 
 	"github.com/quorate/quorate/latch"
 	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/proptest"
 )
 
 func TestG1HungNodeDoesNotHoldUpCountDowns(t *testing.T) {
@@ -195,4 +196,21 @@ func TestA1DamagedRecordIsAnErrorForItsNameAlone(t *testing.T) {
 	s.arrive(sound, "a")
 	s.opens(sound)
 	equal(t, "Done is closed", isClosed(damaged.Done()), false)
+}
+
+func TestG3ReadDoesNotQueueBehindCallsThatTimeOut(t *testing.T) {
+	onSimulatedSite(t, func(t *testing.T, s *site) {
+		p := s.join()
+		l := p.create("job", 1)
+		p.onEveryLink((*proptest.Link).Stall)
+		ctx, giveUp := context.WithCancel(s.ctx)
+		defer giveUp()
+		for _, name := range numbered(5000) {
+			background(t, func() error { return errorOf(latch.New(ctx, p.group, name, 1)) })
+		}
+		time.Sleep(time.Second)
+		brief := within(t, 2*time.Second)
+		fails(t, errorOf(l.Count(brief)), node.ErrNoQuorum)
+		succeeds(t, brief.Err())
+	})
 }

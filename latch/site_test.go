@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/quorate/quorate/internal/link"
@@ -196,4 +197,13 @@ func (s *site) awaitEverywhere(name string) {
 			return err == nil && reply.Value.Exists()
 		})
 	}
+}
+
+// onSimulatedSite runs a test in a bubble, where calls gather for certain.
+func onSimulatedSite(t *testing.T, play func(*testing.T, *site)) {
+	t.Helper()
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		play(t, &site{Cluster: proptest.Simulated(t, 3), t: t, ctx: within(t, time.Hour), lease: time.Minute})
+	})
 }

@@ -1,7 +1,6 @@
 package latch
 
 import (
-	"container/heap"
 	"context"
 	"errors"
 	"slices"
@@ -23,6 +22,7 @@ import (
 // so a group never outbids itself, and views reach the handles in order. Beside it
 // one errand at a time carries the arrivals.
 type watch struct {
+	clock.Timer
 	name    string
 	handles map[*Latch]struct{}
 
@@ -37,25 +37,23 @@ type watch struct {
 	pauses   backoff.BackOff
 	resumeAt clock.Time // after a failure
 
-	ready bool       // it is in the coordinator's line
-	due   clock.Time // of its timer
-	slot  int        // in the coordinator's timers
+	ready bool // it is in the coordinator's line
 }
 
 func newWatch(name string) *watch {
-	return &watch{name: name, handles: map[*Latch]struct{}{}, readAt: clock.Never, due: clock.Never}
+	return &watch{name: name, handles: map[*Latch]struct{}{}, readAt: clock.Never}
 }
 
 // readBy makes sure that a read starts by at.
 func (c *coordinator) readBy(w *watch, at clock.Time) {
 	w.readAt = min(w.readAt, at)
-	c.setTimer(w, min(w.due, w.readAt))
+	c.timers.Set(w, min(w.Due(), w.readAt))
 }
 
 // serve sends the errands that w needs, and forgets it once it needs none.
 func (c *coordinator) serve(w *watch, now clock.Time) {
 	if now < w.resumeAt && !slices.ContainsFunc(w.edits, func(m *call) bool { return !m.patient }) {
-		c.setTimer(w, w.resumeAt)
+		c.timers.Set(w, w.resumeAt)
 		return
 	}
 	if w.arriving == nil {
@@ -66,14 +64,14 @@ func (c *coordinator) serve(w *watch, now clock.Time) {
 	}
 	switch {
 	case w.editing != nil:
-		c.setTimer(w, clock.Never)
+		c.timers.Set(w, clock.Never)
 	case len(w.handles) > 0:
-		c.setTimer(w, w.readAt)
+		c.timers.Set(w, w.readAt)
 	case w.arriving == nil:
 		delete(c.watches, w.name)
-		heap.Remove(&c.timers, w.slot)
+		c.timers.Remove(w)
 	default:
-		c.setTimer(w, clock.Never)
+		c.timers.Set(w, clock.Never)
 	}
 }
 
@@ -118,7 +116,7 @@ func (c *coordinator) recall(e *errand, now clock.Time) (again []*call) {
 		if e.err == nil {
 			continue
 		}
-		if m.patient && errors.Is(e.err, node.ErrNoQuorum) && !quorum.Permanent(e.err) {
+		if m.patient && (errors.Is(e.err, node.ErrNoQuorum) || errors.Is(e.err, context.Canceled)) && !quorum.Permanent(e.err) {
 			m.checked, again = false, append(again, m)
 		} else if m.ctx.Err() == nil {
 			m.reply <- result{err: e.err}

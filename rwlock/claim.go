@@ -28,6 +28,8 @@ const (
 // its entry. Like the table that holds it, it is pure: it has no goroutine,
 // channel or clock, and changes only by the events that it is given.
 type claim struct {
+	clock.Timer // of its next review
+
 	// Set by the caller.
 	name    string
 	mode    store.Mode
@@ -44,8 +46,6 @@ type claim struct {
 	began  clock.Time
 	end    clock.Time // of the lease, while holding; of the resending, after that
 	limit  clock.Time // of the lease, however often it is renewed
-	due    clock.Time // of the next review
-	slot   int        // in the table's timers
 
 	version   uint32     // rises whenever the nodes must acknowledge something new
 	awaited   bool       // a caller waits for a majority to acknowledge this version

@@ -102,7 +102,7 @@ func (c *coordinator) Finish(unread []message) {
 		m.handle(c, now)
 		c.spreadNews(now)
 	}
-	for _, claim := range c.table.timers {
+	for _, claim := range c.table.claims {
 		if claim.awaited {
 			claim.owner.answer(quorum.ErrClosed)
 		}
@@ -267,7 +267,7 @@ func (closing) handle(c *coordinator, now clock.Time) {
 			all = append(all, queued)
 		}
 	}
-	for _, claim := range append(all, c.table.timers...) { // the queued first, or they would be posted
+	for _, claim := range append(all, c.table.timers.Items()...) { // the queued first, or they would be posted
 		switch claim.phase {
 		case revoked, leaving, gone:
 		case queued, waiting:

@@ -215,7 +215,7 @@ func (t *table) setTrouble(node int, trouble error, now clock.Time) {
 // and whether also by all the nodes that are not in trouble.
 func (t *table) drained() (majority, all bool) {
 	majority, all = true, true
-	for _, c := range t.timers {
+	for _, c := range t.claims {
 		landed := 0
 		for i := range c.seats {
 			if c.seats[i].landed {

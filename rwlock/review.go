@@ -1,9 +1,7 @@
 package rwlock
 
 import (
-	"container/heap"
 	"fmt"
-	"slices"
 
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/link"
@@ -195,19 +193,14 @@ func (t *table) schedule(c *claim, now clock.Time) {
 			due = min(due, s.askAt)
 		}
 	}
-	if due < c.due { // a review that comes early is cheaper than a move in the heap for every event
-		t.setTimer(c, due)
+	if due < c.Due() { // a review that comes early is cheaper than a move in the heap for every event
+		t.timers.Set(c, due)
 	}
-}
-
-func (t *table) setTimer(c *claim, due clock.Time) {
-	c.due = due
-	heap.Fix(&t.timers, c.slot)
 }
 
 // reviewAll reviews every posted claim, after prepare has seen it.
 func (t *table) reviewAll(now clock.Time, prepare func(*claim)) {
-	for _, c := range slices.Clone(t.timers) {
+	for _, c := range t.timers.Items() {
 		if c.phase != gone {
 			prepare(c)
 			t.review(c, now)

@@ -1,7 +1,6 @@
 package rwlock
 
 import (
-	"container/heap"
 	"container/list"
 	"time"
 
@@ -25,7 +24,7 @@ type table struct {
 	reachable bool // a majority of them is not in trouble
 	locks     map[string]*lock
 	claims    map[store.Serial]*claim // those that the nodes may know
-	timers    timers
+	timers    clock.Timers[*claim]    // the same claims
 	serial    store.Serial
 	ticket    clock.NodeTime
 	batches   uint64
@@ -111,8 +110,8 @@ func (t *table) post(c *claim, now clock.Time) {
 	} else {
 		c.lock.writer = c.mode == store.Write
 	}
-	t.claims[c.serial], c.due = c, clock.Never
-	heap.Push(&t.timers, c)
+	t.claims[c.serial] = c
+	t.timers.Add(c)
 	c.announce(now)
 	t.schedule(c, now)
 }
@@ -137,7 +136,7 @@ func (t *table) setPhase(c *claim, phase phase, now clock.Time) {
 	if phase == gone {
 		c.lock.posted--
 		delete(t.claims, c.serial)
-		heap.Remove(&t.timers, c.slot)
+		t.timers.Remove(c)
 	}
 	if vacates || phase == gone {
 		t.advance(c.lock, c.name, now)
@@ -200,39 +199,16 @@ func (t *table) tick(now clock.Time) {
 			p.silent = true
 		}
 	}
-	for len(t.timers) > 0 && t.timers[0].due <= now {
-		c := t.timers[0]
-		t.setTimer(c, clock.Never)
+	for c := range t.timers.Ring(now) {
 		t.review(c, now)
 	}
 }
 
 // due returns when tick next has something to do.
 func (t *table) due() clock.Time {
-	next := clock.Never
+	next := t.timers.Next()
 	for i := range t.peers {
 		next = min(next, t.overdueAt(&t.peers[i]))
 	}
-	if len(t.timers) > 0 {
-		next = min(next, t.timers[0].due)
-	}
 	return next
-}
-
-// timers is a heap of the posted claims, by when they are due.
-type timers []*claim
-
-func (h timers) Len() int           { return len(h) }
-func (h timers) Less(i, j int) bool { return h[i].due < h[j].due }
-func (h timers) Swap(i, j int)      { h[i], h[j], h[i].slot, h[j].slot = h[j], h[i], j, i }
-
-func (h *timers) Push(item any) {
-	c, _ := item.(*claim)
-	c.slot, *h = len(*h), append(*h, c)
-}
-
-func (h *timers) Pop() any {
-	last := len(*h) - 1
-	(*h)[last], *h = nil, (*h)[:last]
-	return nil
 }

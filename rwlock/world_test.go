@@ -402,8 +402,8 @@ func (w *world) plainEnd(c *call) (end clock.Time) {
 func (w *world) wantNothingLeft() {
 	w.t.Helper()
 	for _, m := range w.members {
-		if len(m.locks)+len(m.claims)+len(m.timers) > 0 {
-			w.t.Fatalf("group %d keeps %d locks, %d claims and %d timers", m.group, len(m.locks), len(m.claims), len(m.timers))
+		if len(m.locks)+len(m.claims)+len(m.timers.Items()) > 0 {
+			w.t.Fatalf("group %d keeps %d locks, %d claims and %d timers", m.group, len(m.locks), len(m.claims), len(m.timers.Items()))
 		}
 	}
 	for node, n := range w.nodes {

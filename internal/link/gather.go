@@ -29,6 +29,7 @@ const (
 	Short  Verdict = iota // wait for more
 	Linger                // they would do, but wait a moment for the nodes that seem well
 	Enough
+	Futile // no further reply could help
 )
 
 // A Poll is one request to several nodes.
@@ -44,8 +45,8 @@ type Poll[R any] struct {
 // Gather sends the poll and returns the replies, failures included, in the
 // order in which they came. A node that is missing did not answer in time.
 //
-// If ctx ends first, requests not yet sent are dropped. Once Gather has its
-// replies they are no longer tied to ctx, so that slower nodes still get them.
+// If ctx ends first or the poll is futile, requests not yet sent are dropped. Once
+// Gather has enough they are no longer tied to ctx, so that slower nodes still get them.
 func Gather[R any](ctx context.Context, g *Group, poll Poll[R]) ([]Reply[R], error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -77,6 +78,9 @@ func Gather[R any](ctx context.Context, g *Group, poll Poll[R]) ([]Reply[R], err
 			continue
 		}
 		switch poll.Judge(replies) {
+		case Futile:
+			withdrawn.Store(true)
+			return replies, nil
 		case Enough:
 			return replies, nil
 		case Linger:

@@ -43,7 +43,7 @@ func Majority[R any](ctx context.Context, g *Group, use Use, poll Poll[R], good 
 		q, possible := count(g, use, replies)
 		switch {
 		case !possible:
-			return Enough
+			return Futile
 		case q.Need == 0:
 			return Short
 		case good == nil || good(q):

@@ -162,6 +162,7 @@ func (c *Client) accept(ctx context.Context, name string, b store.Ballot, v View
 type Arrivals struct {
 	Counted   bool // otherwise: read, and try again unless the round has an outcome
 	Opened    bool
+	Left      int // if Counted: at most so many are to come
 	Strangers []store.Member
 }
 
@@ -187,7 +188,8 @@ func (c *Client) Arrive(ctx context.Context, name string, h *store.Header, membe
 	}
 	full, tag := 0, h.Round.Tag()
 	for _, r := range stored(q) {
-		if result.Counted = true; r.Value.Set(tag).Arrivals() >= r.Value.Count {
+		result.Counted, result.Left = true, r.Value.Count-r.Value.Set(tag).Arrivals()
+		if result.Left <= 0 {
 			full++
 		}
 	}

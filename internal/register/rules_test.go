@@ -268,3 +268,24 @@ func TestRuleCatchUpWaitsForALease(t *testing.T) {
 		})
 	}
 }
+
+// G5: giving up would throw away the ballots on all other names.
+func TestCatchUpRidesOutALostQuorum(t *testing.T) {
+	onStage(t, func(s *stage) {
+		before := s.everywhere().mustApply(creating(1))
+		s.Restart(2)
+		p, attempts := s.everywhere(), 0
+		p.only["promise"] = nil
+		p.before = func(request string, node int) {
+			if request == "promise" && node == 0 {
+				if attempts++; attempts == 3 {
+					delete(p.only, "promise")
+				}
+			}
+		}
+		s.must(p.CatchUp(s.ctx, 2))
+		if after := s.everywhere().read(); attempts < 3 || after.Round != before.Round {
+			s.Fatalf("after %d attempts, round %v has become %v", attempts, before.Round, after.Round)
+		}
+	})
+}

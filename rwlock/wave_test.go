@@ -1,0 +1,60 @@
+package rwlock_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/proptest"
+	"github.com/quorate/quorate/rwlock"
+)
+
+// On a bubble's clock, these times count round trips and not the machine's speed.
+
+func TestCallersThatStartApartFallIntoStep(t *testing.T) {
+	onSimulatedSite(t, proptest.Clock{}, func(t *testing.T, s *site) {
+		const trip, turns = 12 * time.Millisecond, 20
+		p := s.party()
+		for i := range p.nodes { // their round trips start apart too
+			p.net.Link(i).Delay(trip+time.Duration(i)*trip/3, 0)
+		}
+		release(t, take(t, p.Lock))
+		p.onEveryLink(func(l *proptest.Link) { l.Delay(trip, 0) })
+
+		began := time.Now()
+		var callers sync.WaitGroup
+		for i := range 6 {
+			callers.Go(func() {
+				time.Sleep(time.Duration(i) * trip / 6)
+				for range turns {
+					if err := rwlock.New(p.group, fmt.Sprint(i)).Do(t.Context(), func(context.Context) error { return nil }); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+		callers.Wait()
+		// Out of step, a turn takes three round trips instead of two.
+		if trips := float64(time.Since(began)) / float64(trip); trips > 2.6*turns {
+			t.Errorf("%d turns took %.1f round trips", turns, trips)
+		}
+	})
+}
+
+func TestG2ReleaseReachesANodeWhileTheOthersHang(t *testing.T) {
+	onSimulatedSite(t, proptest.Clock{}, func(t *testing.T, s *site) {
+		p := s.party()
+		p.net.Link(1).Stall()
+		p.net.Link(2).Stall()
+		_, err := p.Lock(within(t, 2*time.Millisecond))
+		wantErr(t, err, context.DeadlineExceeded)
+		if len(s.queue(0)) != 1 {
+			t.Fatal("the request did not reach the node")
+		}
+		if time.Sleep(20 * time.Millisecond); len(s.queue(0)) != 0 {
+			t.Fatal("the release waits for the hung nodes")
+		}
+	})
+}
