@@ -17,6 +17,12 @@ func latchMutants() []mutant {
 			edit{registerGo, "settled(r, candidate.Value.Accepted)", "r.Accepted == candidate.Value.Accepted"}),
 		latch("a write-back counts only on a settled majority", "TestRuleWriteBackNeedsASettledMajority",
 			edit{registerGo, "settled(r, b) && !r.Refused", "r.Accepted == b"}),
+		{"latch: a failed count-down keeps its bundle", []edit{
+			{"latch/change.go", "append(l.unsettled, a)", "append(l.unsettled, new(arrival))"},
+		}, "latch", []string{"TestA4FailedCountDownsOfOneBundleCountOnceEach"}},
+		{"latch: no bundle is made in an outage", []edit{
+			{"latch/errands.go", "size > 1 && c.away(now) != nil", "false"},
+		}, "latch", []string{"TestG2CountDownGivenUpInAnOutageIsNotSentWithOthers"}},
 		latch("reads write the header back", "TestRuleReadWritesTheHeaderBack", noWriteBack),
 		latch("reads write arrivals back", "TestRuleReadWritesArrivalsBack", noWriteBack,
 			edit{"internal/register/sets.go", "&replicas[j], members, true)", "&replicas[j], members, false)"}),

@@ -14,7 +14,7 @@ func trustMutants() []mutant {
 			{"rwlock/lane.go", "a.Standing.Distrust[link.Locks]", "nil"},
 		}, "rwlock", []string{"TestRuleNodeThatSitsOutGrantsNothing"}},
 		{"trust: founding takes two passes", []edit{
-			{trustGo, "p.founders(sights, steady)", "p.founders(sights, complete)"},
+			{trustGo, "p.founders(sights, steady)", "p.founders(sights, len(sights) == p.Nodes)"},
 		}, "internal/trust", []string{"TestG5FoundingTakesTwoPasses"}},
 		{"trust: a restart from a snapshot is noticed", []edit{
 			{markerLua, "sub(marker, 3, 42) ~= replid", "false"},

@@ -37,6 +37,7 @@ type latchVerb string
 const (
 	doArrive    latchVerb = "Arrive"
 	doCountDown latchVerb = "CountDown"
+	doBundle    latchVerb = "CountDowns at once"
 	doCount     latchVerb = "Count"
 	doList      latchVerb = "Arrived"
 	doExpect    latchVerb = "Expect"
@@ -110,7 +111,7 @@ func historyProperty(r *proptest.Run) {
 
 func (s *subject) drawStep(t *rapid.T) latchStep {
 	step := latchStep{
-		verb: oneOf(t, doArrive, doArrive, doArrive, doArrive, doCountDown, doCountDown, doCount, doCount, doCount,
+		verb: oneOf(t, doArrive, doArrive, doArrive, doArrive, doCountDown, doCountDown, doBundle, doCount, doCount, doCount,
 			doList, doExpect, doWait, doAttach, doAbort, doReset, doReset),
 		id: below(t, s.total), total: oneOf(t, s.total, s.total, s.total-1),
 		after: hop * time.Duration(below(t, 8)), timeout: drawTimeout(t),
@@ -118,7 +119,7 @@ func (s *subject) drawStep(t *rapid.T) latchStep {
 	switch {
 	case oneIn(t, 64):
 		step.verb = doDelete
-	case step.verb == doCountDown && s.kind == namedLatch, step.verb == doExpect && s.kind != openLatch:
+	case (step.verb == doCountDown || step.verb == doBundle) && s.kind == namedLatch, step.verb == doExpect && s.kind != openLatch:
 		step.verb = doArrive
 	case step.verb == doWait && step.timeout == never:
 		step.timeout = lease / 2
@@ -152,6 +153,7 @@ type user struct {
 
 	handle
 	retried idSet // the failed CountDown that the handle's next one repeats
+	muddled bool  // several have failed, and there is no telling which comes next
 }
 
 type handle struct {
@@ -190,7 +192,7 @@ func (u *user) join() {
 
 // adopt leaves the old handle open, for its waiter.
 func (u *user) adopt(c caller, l *latch.Latch) {
-	u.handle, u.retried = handle{c, l}, 0
+	u.handle, u.retried, u.muddled = handle{c, l}, 0, false
 	c.name += "'s waiter"
 	u.run.Go(func() { u.wait(handle{c, l}, never) })
 }
@@ -238,13 +240,8 @@ func (u *user) do(step latchStep) {
 		_ = u.write("Arrive "+ids[step.id], step.timeout, arrives(1<<step.id), func(ctx context.Context) error {
 			return l.Arrive(ctx, ids[step.id])
 		})
-	case doCountDown:
-		if u.retried == 0 {
-			u.retried = (arriveIDs + 1) << u.countDowns.Add(1)
-		}
-		if u.write("CountDown", step.timeout, arrives(u.retried), l.CountDown) == nil {
-			u.retried = 0
-		}
+	case doCountDown, doBundle:
+		u.countDown(step)
 	case doExpect:
 		u.expect(step)
 	case doAbort:
@@ -263,6 +260,34 @@ func (u *user) do(step latchStep) {
 		u.list(step)
 	case doWait:
 		u.wait(u.handle, step.timeout)
+	}
+}
+
+// countDown counts down once, or from several goroutines, whose calls share a bundle.
+func (u *user) countDown(step latchStep) {
+	const bundle, most = 3, 40 // an idSet must have room for all
+	fresh := func() idSet { return (arriveIDs + 1) << u.countDowns.Add(1) }
+	switch {
+	case u.muddled || u.countDowns.Load() > most:
+	case step.verb == doBundle && u.retried == 0:
+		var calls sync.WaitGroup
+		errs := make([]error, bundle)
+		calls.Add(bundle)
+		for i := range errs {
+			u.run.Go(func() {
+				defer calls.Done()
+				errs[i] = u.write("CountDown", step.timeout, arrives(fresh()), u.latch.CountDown)
+			})
+		}
+		calls.Wait()
+		u.muddled = errors.Join(errs...) != nil
+	default:
+		if u.retried == 0 {
+			u.retried = fresh()
+		}
+		if u.write("CountDown", step.timeout, arrives(u.retried), u.latch.CountDown) == nil {
+			u.retried = 0
+		}
 	}
 }
 
