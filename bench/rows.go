@@ -53,6 +53,9 @@ var rows = []row{
 		name: "lock-512", about: "512 goroutines, own names",
 		load: ownNames(512), contenders: lockContenders, targets: []target{faster(3.5, theBest)},
 	}, {
+		name: "delayed-1", about: "1 goroutine, 1 ms added to each round trip", delayed: true,
+		load: ownNames(1), contenders: lockContenders, targets: []target{faster(noGoal, theBest)},
+	}, {
 		name: "delayed-64", about: "64 goroutines, 1 ms added to each round trip", delayed: true,
 		load: ownNames(64), contenders: lockContenders, targets: []target{faster(1.2, theBest)},
 	}, {
