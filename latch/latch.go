@@ -59,7 +59,7 @@ type Latch struct {
 	mu        sync.Mutex
 	finished  bool // done or failed is closed
 	err       error
-	closed    bool
+	closed    bool       // only once finished, or Wait would take it for an outcome without an error
 	left      int        // at most so many arrivals are to come
 	unsettled []*arrival // of count-downs that failed, and may have counted
 }
@@ -88,12 +88,12 @@ func (l *Latch) Created() bool { return l.created }
 // Close gives up this handle, and fails its waiters with [node.ErrClosed]. The
 // latch and other handles are not affected.
 func (l *Latch) Close() error {
-	l.mu.Lock()
-	l.closed = true
-	l.mu.Unlock()
 	if l.finish(l.wrap(node.ErrClosed)) {
 		l.coordinator.send((*departure)(l))
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
 	return nil
 }
 

@@ -173,3 +173,28 @@ func TestObserverHearsOfEachWait(t *testing.T) {
 	fails(t, timedOut.err, context.DeadlineExceeded)
 	succeeds(t, woken.err)
 }
+
+func TestA1WaitThatRacesWithCloseNeverSucceeds(t *testing.T) {
+	s := parallelSite(t)
+	p, handles := s.join(), make([]*latch.Latch, 5000)
+	succeeds(t, inParallel(len(handles), 500, func(i int) (err error) {
+		handles[i], err = latch.New(s.ctx, p.group, "job", 1)
+		return err
+	}))
+	over, end := context.WithCancel(s.ctx)
+	end()
+	for _, l := range handles {
+		waiting := make(chan struct{})
+		outcome := background(t, func() error {
+			close(waiting)
+			for {
+				if err := l.Wait(over); !errors.Is(err, context.Canceled) {
+					return err
+				}
+			}
+		})
+		<-waiting
+		succeeds(t, l.Close())
+		fails(t, outcome(), node.ErrClosed)
+	}
+}
