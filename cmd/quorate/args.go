@@ -13,6 +13,7 @@ import (
 )
 
 // The library's limits are checked here too, to make exceeding one a usage error.
+// They are repeated because the command keeps to the public API.
 const (
 	maxNameBytes   = 1024
 	maxReasonBytes = 16 << 10
@@ -22,7 +23,8 @@ const (
 // A timeFlag is a TIME: seconds, as for flock(1), or a duration.
 type timeFlag struct {
 	time.Duration
-	set bool
+	set   bool
+	spent time.Duration // on earlier steps of the command
 }
 
 func (f *timeFlag) Set(text string) (err error) {
@@ -40,12 +42,12 @@ func (f *timeFlag) String() string {
 
 func (*timeFlag) Type() string { return "TIME" }
 
-// bound returns a context that ends after the time, if one is set.
+// bound returns a context that ends after the time that is left, if one is set.
 func (f *timeFlag) bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	if !f.set {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeout(ctx, f.Duration)
+	return context.WithTimeout(ctx, f.Duration-f.spent)
 }
 
 func parseTime(text string) (time.Duration, error) {

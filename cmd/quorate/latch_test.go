@@ -33,7 +33,7 @@ func TestNamedLatchSaysWhoIsMissing(t *testing.T) {
 	s.run(0, "latch", "arrive", "ready", "db")
 	s.run(65, "latch", "arrive", "ready", "dbb")
 	s.run(65, "latch", "arrive", "ready")
-	s.run(1, "latch", "wait", "-w", "0.2", "ready").stderr.has("missing api, web 1")
+	s.run(1, "latch", "wait", "-w", "0.2", "ready").stderr.has("not open after 200ms:", "missing api, web 1")
 	s.run(9, "latch", "wait", "ready", "--timeout", "10ms", "-E", "9", "--json").stdout.has(`"missing":["api","web 1"]`)
 	s.run(0, "latch", "show", "ready").stdout.has("1 of 3", "arrived   db", "missing   api, web 1", "24h")
 	r := decode[latchReport](s.run(0, "latch", "show", "--json", "ready"))

@@ -11,7 +11,7 @@ import (
 )
 
 // persist repeats a call that does not ride out a lost quorum by itself, until
-// the timeout, from which it deducts the time spent. It calls at least once.
+// the timeout, to which it charges the time spent. It calls at least once.
 func persist[T any](ctx context.Context, timeout *timeFlag, call func() (T, error)) (result T, err error) {
 	began := time.Now()
 	ctx, cancel := timeout.bound(ctx)
@@ -24,6 +24,6 @@ func persist[T any](ctx context.Context, timeout *timeFlag, call func() (T, erro
 		}
 		return nil
 	}, backoff.WithContext(pauses, ctx))
-	timeout.Duration = max(0, timeout.Duration-time.Since(began))
+	timeout.spent += time.Since(began)
 	return result, err
 }
