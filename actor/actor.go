@@ -85,8 +85,8 @@ func (a *Actor[M]) Stop() <-chan struct{} {
 	return a.done
 }
 
-// An alarm is a timer that is only ever moved forward. Ringing early costs one
-// empty Receive, whereas resetting a timer for every batch would cost each batch.
+// An alarm is a timer that, once set, only moves to an earlier time. Ringing early
+// costs one empty Receive, whereas resetting a timer for every batch would cost each batch.
 type alarm struct {
 	timer *time.Timer
 	at    time.Time

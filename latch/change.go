@@ -59,13 +59,18 @@ func (l *Latch) arrive(ctx context.Context, a *arrival) error {
 	if l.header.Named && l.header.Count == 0 {
 		return l.wrap(stranger(a.member))
 	}
-	if l.header.Open {
-		if left := l.leftAtMost(); left > MaxCount && store.Unknown-left >= MaxCount {
-			return l.wrap(fmt.Errorf("%w: it has 100,000,000 arrivals, which is the limit; call Expect", node.ErrConfig))
-		}
+	if l.header.OpenEnded && l.overfull() {
+		return l.wrap(fmt.Errorf("%w: it has 100,000,000 arrivals, which is the limit; call Expect", node.ErrConfig))
 	}
 	_, err := l.ask(ctx, &call{arrival: a, patient: true})
 	return err
+}
+
+// overfull reports whether a latch that has no total yet has reached the highest.
+func (l *Latch) overfull() bool {
+	left := l.leftAtMost()
+	totalUnknown, arrived := left > MaxCount, store.Unknown-left
+	return totalUnknown && arrived >= MaxCount
 }
 
 func stranger(member store.Member) error {
@@ -131,7 +136,7 @@ func (l *Latch) Abort(ctx context.Context, reason string) error {
 }
 
 // Reset starts the next round, with the original count, and returns its handle.
-// If this round was still running, it fails with [ErrReset]. However many call
+// If this round was still running, its waiters get [ErrReset]. However many call
 // Reset on one round, and however late, they all get the same next round.
 func (l *Latch) Reset(ctx context.Context) (*Latch, error) {
 	next := l.header.Round.Next()
@@ -148,7 +153,7 @@ func (l *Latch) Reset(ctx context.Context) (*Latch, error) {
 }
 
 // Delete frees the name, for a latch of any count. If the round was still
-// running, it fails with [ErrDeleted]. If the latch has gone on to another
+// running, its waiters get [ErrDeleted]. If the latch has gone on to another
 // round, Delete leaves it alone and returns [ErrReset].
 func (l *Latch) Delete(ctx context.Context) error {
 	r, err := l.ask(ctx, &call{edit: register.Delete(l.header.Round, leasesPerTTL*l.coordinator.group.Lease), patient: true})

@@ -139,7 +139,8 @@ func (c *coordinator) Receive(batch []message) time.Duration {
 		c.serve(c.ready[taken], now)
 	}
 	clear(c.ready[:taken])
-	if c.ready = c.ready[taken:]; len(c.ready) > 0 && c.running < maxErrands {
+	c.ready = c.ready[taken:]
+	if len(c.ready) > 0 && c.running < maxErrands {
 		return 0
 	}
 	return min(c.pollIfDue(now), c.timers.Next()).Sub(now)
@@ -168,8 +169,8 @@ func answerAll(calls []*call, r result) {
 }
 
 // away returns an error if a majority is down, or has long been silent.
-func (c *coordinator) away(now clock.Time) error {
-	return c.group.Away(link.Latches, now.Add(-link.Patience))
+func (c *coordinator) away() error {
+	return c.group.Away(link.Latches, c.group.Clock.Now().Add(-link.Patience))
 }
 
 // wake has w served in its turn.
@@ -182,7 +183,7 @@ func (c *coordinator) wake(w *watch) {
 func (m *call) handle(c *coordinator, _ clock.Time) {
 	c.crowd.Returned()
 	if !m.patient && c.running >= maxErrands { // its turn would come only after many timeouts
-		if away := c.away(m.began); away != nil {
+		if away := c.away(); away != nil {
 			m.reply <- result{err: away}
 			return
 		}
@@ -209,8 +210,9 @@ func (m *withdrawal) handle(c *coordinator, now clock.Time) {
 		(*departure)(m.joined).handle(c, now)
 	}
 	if e := m.errand; e != nil {
+		e.wanted--
 		// In an outage the errand waits unsent, and must start over without this arrival.
-		if e.wanted--; e.wanted == 0 || m.arrival != nil && c.away(now) != nil {
+		if e.wanted == 0 || m.arrival != nil && c.away() != nil {
 			e.cancel()
 		}
 	}

@@ -50,7 +50,7 @@ func New(ctx context.Context, g *node.Group, name string, count int, opts ...Opt
 	if err := checkCount("count", count); err != nil {
 		return nil, err
 	}
-	return open(ctx, g, name, &store.Header{Count: count}, nil, opts)
+	return createOrJoin(ctx, g, name, &store.Header{Count: count}, nil, opts)
 }
 
 // NewNamed creates a latch that opens when each of ids has arrived, or joins the
@@ -72,19 +72,20 @@ func NewNamed(ctx context.Context, g *node.Group, name string, ids []string, opt
 		spec.Roster = spec.Roster.With(roster[i])
 	}
 	spec.Count = len(roster)
-	return open(ctx, g, name, spec, roster, opts)
+	return createOrJoin(ctx, g, name, spec, roster, opts)
 }
 
 // NewOpen creates a latch that counts arrivals but cannot open before
 // [Latch.Expect] has told it their total, or joins the one of that name. If that
 // was created with a count, the error is [ErrCountMismatch].
 func NewOpen(ctx context.Context, g *node.Group, name string, opts ...Option) (*Latch, error) {
-	return open(ctx, g, name, &store.Header{Open: true, Count: store.Unknown}, nil, opts)
+	return createOrJoin(ctx, g, name, &store.Header{OpenEnded: true, Count: store.Unknown}, nil, opts)
 }
 
 // Attach joins the current round of an existing latch, or returns [ErrNotFound].
+// It creates nothing, so valid options have no effect.
 func Attach(ctx context.Context, g *node.Group, name string, opts ...Option) (*Latch, error) {
-	return open(ctx, g, name, nil, nil, opts)
+	return createOrJoin(ctx, g, name, nil, nil, opts)
 }
 
 func checkCount(field string, count int) error {
@@ -94,8 +95,8 @@ func checkCount(field string, count int) error {
 	return nil
 }
 
-// open joins a latch. If spec is set, it creates one like that if there is none.
-func open(ctx context.Context, g *node.Group, name string, spec *store.Header, roster []store.Member, opts []Option) (*Latch, error) {
+// createOrJoin joins a latch. If spec is set, it creates one like that if there is none.
+func createOrJoin(ctx context.Context, g *node.Group, name string, spec *store.Header, roster []store.Member, opts []Option) (*Latch, error) {
 	group := link.Of(g)
 	if err := cmp.Or(link.CheckGroup(group), link.CheckName("latch's name", name)); err != nil {
 		return nil, err
@@ -138,7 +139,7 @@ func open(ctx context.Context, g *node.Group, name string, spec *store.Header, r
 
 func mismatch(spec, found *store.Header) error {
 	switch {
-	case spec == nil || spec.Open && found.Open:
+	case spec == nil || spec.OpenEnded && found.OpenEnded:
 		return nil
 	case spec.Named && (!found.Named || spec.Roster != found.Roster):
 		return fmt.Errorf("%w: it does not wait for these ids; use the same, or Delete it first", ErrCountMismatch)

@@ -198,7 +198,7 @@ func (l *Latch) narrow(left int) {
 	l.left = min(l.left, max(0, left))
 }
 
-// leftAtMost is above MaxCount while the total is not known.
+// leftAtMost counts down from store.Unknown while the total is not known.
 func (l *Latch) leftAtMost() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()

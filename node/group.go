@@ -59,7 +59,8 @@ type Group struct {
 // bounds only the connecting.
 //
 // When all nodes are up, a new namespace is ready at once. If one is down at the
-// first start, calls on the group wait for one lease.
+// first start, there is no quorum for one lease: calls that wait ride that out, and
+// the others return [ErrNoQuorum].
 func Connect(ctx context.Context, cfg Config) (*Group, error) {
 	if err := cmp.Or(cfg.complete(), ctx.Err()); err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// straggling is how long Connect waits for the rest once a majority has answered.
+	// straggling is how long Connect waits for the rest once a majority is in service.
 	straggling = 250 * time.Millisecond
 	// maxRounds bounds the probes that follow each other without a pause.
 	maxRounds = 16
@@ -62,7 +62,7 @@ func (k *keeper) join(ctx context.Context, lease time.Duration) error {
 		select {
 		case refusal := <-subscribed[sights[i].Node]:
 			if errors.Is(refusal, ErrConfig) {
-				err = g.nodes[sights[i].Node].errorf(refusal)
+				err = g.nodes[sights[i].Node].wrap(refusal)
 			}
 		case <-patience:
 			sights = nil // pushes only speed things up
@@ -100,9 +100,9 @@ func (k *keeper) settle(ctx context.Context, connecting bool) (sights []trust.Si
 		causes := slices.Repeat([]error{link.Silent(link.Patience)}, len(k.group.nodes))
 		for _, r := range replies {
 			if causes[r.Node] = r.Err; r.Err == nil {
-				sights = append(sights, trust.Sight{Node: r.Node, Marker: r.Standing.Marker, Now: r.Now, Replaced: r.Standing.Replaced})
+				sights = append(sights, trust.Sight{Node: r.Node, Marker: r.Standing.Marker, Now: r.Now, Reincarnated: r.Standing.Reincarnated})
 			} else if connecting && errors.Is(r.Err, ErrConfig) {
-				return nil, k.group.nodes[r.Node].errorf(r.Err)
+				return nil, k.group.nodes[r.Node].wrap(r.Err)
 			}
 		}
 		if connecting && len(sights) < quorum.Majority(len(causes)) {
@@ -161,7 +161,7 @@ func (k *keeper) watch(ctx context.Context) {
 func (k *keeper) noteRetirement(n *node) {
 	retired := n.RetiredAt() != clock.Never
 	if retired && !k.retired[n.index] {
-		n.announce(slog.LevelError, "node is retired", link.ErrRetired)
+		n.announce(slog.LevelError, isRetired, link.ErrRetired)
 	}
 	k.retired[n.index] = retired
 }

@@ -16,16 +16,16 @@ import (
 const quiet = 3 * time.Second
 
 // listen passes the node's pushes to the coordinators until ctx ends. It calls
-// first with the result of its first attempt to subscribe.
+// attempted with the result of each attempt to subscribe.
 //
 // Pushes only speed things up. Whenever some may have been lost, the
 // coordinators are told to ask again.
-func (n *node) listen(ctx context.Context, first func(error)) {
+func (n *node) listen(ctx context.Context, attempted func(error)) {
 	pauses := link.NewBackOff(firstRetry, time.Second)
 	refused := false
 	for {
 		err := n.subscribe(ctx, func() {
-			first(nil)
+			attempted(nil)
 			pauses.Reset()
 			refused = false
 			n.group.link.Changed(n.index)
@@ -33,7 +33,7 @@ func (n *node) listen(ctx context.Context, first func(error)) {
 		if ctx.Err() != nil {
 			return
 		}
-		first(err)
+		attempted(err)
 		if errors.Is(err, ErrConfig) && !refused {
 			refused = true
 			n.group.link.Logger.Warn("node refuses the subscription, so waiters will poll", "node", n.String(), "cause", err.Error())

@@ -39,18 +39,18 @@ type node struct {
 	actor *actor.Actor[*link.Request]
 
 	// Only the actor touches these.
-	sender   *store.Sender
-	batch    store.Batch
-	locks    *link.Request // goes before the backlog, since leases depend on it
-	backlog  []*link.Request
-	crowd    link.Crowd
-	hiccups  int
-	unproven bool // it refused writes, and has since taken only lock orders
-	retries  backoff.BackOff
-	retryAt  clock.Time
-	offset   clock.Offset
-	served   store.Incarnation // the first that this group saw ready, or knew to have a past
-	logged   string
+	sender     *store.Sender
+	batch      store.Batch
+	locks      *link.Request // goes before the backlog, since leases depend on it
+	backlog    []*link.Request
+	crowd      link.Crowd
+	hiccups    int
+	unproven   bool // it refused writes, and has since taken only lock orders
+	retries    backoff.BackOff
+	retryAt    clock.Time
+	offset     clock.Offset
+	firstKnown store.Incarnation // the first that may have held data; any other is Reincarnated
+	logged     health
 
 	// The actor writes these, and anybody reads them.
 	standing  atomic.Pointer[link.Standing]
@@ -135,8 +135,8 @@ func (n *node) exchange() {
 	// writes gets real ones, as it may still take a release.
 	var locks *link.Request
 	var calls []*link.Request
-	down := n.Standing().Down
-	probing := down != nil && (n.unproven || !errors.Is(down, store.ErrRefused))
+	wasDown := n.Standing().Down
+	probing := wasDown != nil && (n.unproven || !errors.Is(wasDown, store.ErrRefused))
 	if !probing {
 		locks, calls = n.take()
 	}
@@ -144,15 +144,7 @@ func (n *node) exchange() {
 	if n.group.life.Err() != nil {
 		err = ErrClosed
 	}
-	if n.hiccups++; err == nil {
-		n.hiccups = 0
-	}
-	hiccup := n.hiccups <= maxHiccups && isHiccup(err, down == nil && n.hiccups == 1)
-	// A full node takes a batch that has a release, so only an empty one shows that it is well.
-	n.unproven = err == nil && locks != nil && errors.Is(down, store.ErrRefused)
-	if !hiccup && !n.unproven {
-		down = err
-	}
+	hiccup, down := n.assess(err, wasDown, locks != nil)
 	standing := n.publish(reply, down)
 	if standing.Down != nil && down == nil { // the marker rules the node out
 		hiccup, err = false, standing.Down
@@ -176,11 +168,32 @@ func (n *node) exchange() {
 	if err == nil && !probing {
 		n.retries.Reset()
 	} else if err != nil && !hiccup {
-		n.retryAt = n.group.link.Clock.Now().Add(n.retries.NextBackOff())
-		n.refuseAll(err)
-		if cluster, ok := n.conn.UniversalClient.(*redis.ClusterClient); ok {
-			cluster.ReloadState(n.group.life) // by itself it would dial a dead primary for a minute
-		}
+		n.backOff(err)
+	}
+}
+
+// assess says what the result of an exchange means: whether to repeat it at once,
+// and why the node is down, if it is.
+func (n *node) assess(err, wasDown error, hadLocks bool) (hiccup bool, down error) {
+	n.hiccups++
+	if err == nil {
+		n.hiccups = 0
+	}
+	hiccup = n.hiccups <= maxHiccups && isHiccup(err, wasDown == nil && n.hiccups == 1)
+	// A full node takes a batch that has a release, so only an empty one shows that it is well.
+	n.unproven = err == nil && hadLocks && errors.Is(wasDown, store.ErrRefused)
+	if hiccup || n.unproven {
+		return hiccup, wasDown
+	}
+	return false, err
+}
+
+// backOff fails what waits for a node that is down, and says when to try it again.
+func (n *node) backOff(err error) {
+	n.retryAt = n.group.link.Clock.Now().Add(n.retries.NextBackOff())
+	n.refuseAll(err)
+	if cluster, ok := n.conn.UniversalClient.(*redis.ClusterClient); ok {
+		cluster.ReloadState(n.group.life) // by itself it would dial a dead primary for a minute
 	}
 }
 

@@ -1,11 +1,8 @@
 package node
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -40,9 +37,10 @@ func (n *node) publish(reply store.Reply, down error) *link.Standing {
 		s.Marker, s.Who = *reply.Marker, reply.Marker.Incarnation()
 	}
 	if reply.Now != 0 && s.Who != "" {
-		n.judge(&s, reply.Now)
+		n.setDistrust(&s, reply.Now)
 	}
-	if s.Down = down; reply.Marker == nil && down != nil && old.Down != nil && s.Distrust == old.Distrust {
+	s.Down = down
+	if reply.Marker == nil && down != nil && old.Down != nil && s.Distrust == old.Distrust {
 		n.standing.Store(&s) // still down: only the cause is fresher
 		return &s
 	}
@@ -56,13 +54,13 @@ func (n *node) publish(reply store.Reply, down error) *link.Standing {
 	return &s
 }
 
-// judge says what the node's answers count for at now.
-func (n *node) judge(s *link.Standing, now clock.NodeTime) {
+// setDistrust says what the node's answers count for at now.
+func (n *node) setDistrust(s *link.Standing, now clock.NodeTime) {
 	m := &s.Marker
-	s.Replaced = n.served != "" && n.served != s.Who
+	s.Reincarnated = n.firstKnown != "" && n.firstKnown != s.Who
 	var locks, latches error
 	switch {
-	case m.ReadyAt == 0 || s.Replaced && slices.Contains(m.Founders, s.Who):
+	case m.ReadyAt == 0 || s.Reincarnated && slices.Contains(m.Founders, s.Who):
 		locks, latches = errUnscheduled, errUnscheduled
 	case !m.Ready(now):
 		locks = sitOut{time.Now().Add(m.ReadyAt.Sub(now))}
@@ -70,8 +68,8 @@ func (n *node) judge(s *link.Standing, now clock.NodeTime) {
 	case !m.CaughtUp:
 		latches = errCatchingUp
 	}
-	if (locks == nil || !m.Virgin) && n.served == "" {
-		n.served = s.Who
+	if (locks == nil || !m.Virgin) && n.firstKnown == "" {
+		n.firstKnown = s.Who
 	}
 	s.Distrust[link.Locks], s.Distrust[link.Latches] = locks, latches
 }
@@ -108,45 +106,4 @@ func (g *Group) admit(n *node, s *link.Standing) (changed []*node) {
 	return changed
 }
 
-// report logs a change in the node's health once, however often it is seen.
-func (n *node) report(s *link.Standing) {
-	trouble := cmp.Or(s.Down, s.Distrust[link.Latches])
-	_, sitting := errors.AsType[sitOut](trouble)
-	level, message := slog.LevelWarn, "node is down"
-	switch {
-	case errors.Is(trouble, errUnscheduled):
-		return // a moment later it has been founded, or its sit-out has an end
-	case trouble == nil && n.RetiredAt() != clock.Never:
-		if n.logged != "node is down" {
-			return // the keeper reports that, once it is sure that the node still answers
-		}
-		level, message, trouble = slog.LevelError, "node is retired", link.ErrRetired
-	case trouble == nil:
-		level, message = slog.LevelInfo, "node is in service"
-	case sitting:
-		message = "node is sitting out"
-	case errors.Is(trouble, errCatchingUp):
-		level, message = slog.LevelInfo, "node is being caught up"
-	}
-	if message == n.logged {
-		return
-	}
-	if n.logged == "" && trouble == nil {
-		level = slog.LevelDebug
-	}
-	n.logged = message
-	n.announce(level, message, trouble)
-}
-
-func (n *node) announce(level slog.Level, message string, trouble error) {
-	attrs := []slog.Attr{slog.String("node", n.String())}
-	if trouble != nil {
-		attrs = append(attrs, slog.String("cause", trouble.Error()))
-	}
-	n.group.link.Logger.LogAttrs(context.Background(), level, message, attrs...)
-	if observe := n.group.link.Observer.NodeChanged; observe != nil {
-		observe(n.String(), trouble)
-	}
-}
-
-func (n *node) errorf(err error) error { return fmt.Errorf("%s: %w", n, err) }
+func (n *node) wrap(err error) error { return fmt.Errorf("%s: %w", n, err) }

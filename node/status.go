@@ -59,7 +59,8 @@ func (g *Group) Status(ctx context.Context) (Status, error) {
 		if err := ctx.Err(); err != nil || errors.Is(s.Err, ErrClosed) {
 			return Status{}, cmp.Or(err, ErrClosed)
 		}
-		if s.Reachable = s.Err == nil || errors.Is(s.Err, store.ErrRefused) || quorum.Permanent(s.Err); s.Err != nil {
+		s.Reachable = s.Err == nil || errors.Is(s.Err, store.ErrRefused) || quorum.Permanent(s.Err)
+		if s.Err != nil {
 			continue
 		}
 		s.Err = link.Trouble(n, link.Latches)

@@ -82,6 +82,9 @@ func margin(term time.Duration) time.Duration {
 	return term/50 + min(term/10, 50*time.Millisecond)
 }
 
+// validFor is how long a grant counts, from when it was asked for.
+func (c *claim) validFor() time.Duration { return c.term - margin(c.term) }
+
 // order returns what the claim has to say to a node, if anything.
 func (c *claim) order(s *seat, reachable bool) (verb store.Verb, mode store.Mode) {
 	switch {
@@ -117,7 +120,7 @@ func (s *seat) sent(verb store.Verb, mode store.Mode, stamp clock.Time) {
 // take notes a trusted node's status for the order of the seat's stamp.
 func (c *claim) take(s *seat, status store.Status, now clock.Time) {
 	if status.Granted != 0 {
-		s.until, s.blocker = s.stamp.Add(c.term-margin(c.term)), ""
+		s.until, s.blocker = s.stamp.Add(c.validFor()), ""
 		if status.Granted == store.Write {
 			s.writeUntil = s.until
 		}

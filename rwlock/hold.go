@@ -2,11 +2,13 @@ package rwlock
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"slices"
 	"sync"
 
 	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/store"
 )
 
@@ -23,8 +25,8 @@ type hold struct {
 	changes []*modeChange
 
 	mu         sync.Mutex
-	leases     []*Lease // those not yet unlocked
-	lone       [1]*Lease
+	leases     []*Lease   // those not yet unlocked
+	lone       [1]*Lease  // backs leases, which saves an allocation unless they nest
 	since      clock.Time // when its caller got it
 	end, limit clock.Time
 	loss       error
@@ -67,7 +69,7 @@ func (h *hold) loseLocked(cause error) {
 	if h.loss != nil || len(h.leases) == 0 {
 		return
 	}
-	h.loss = fmt.Errorf("lock %q: %w", h.claim.name, cause)
+	h.loss = wrap(h.claim.name, cause)
 	for _, l := range h.leases {
 		l.endLocked(h.loss)
 	}
@@ -132,8 +134,27 @@ func (h *hold) finishChange(err error) {
 			m.lease.writes = true
 			m.reply <- nil
 		default:
-			m.reply <- fmt.Errorf("lock %q: %w", h.claim.name, cmp.Or(err, ErrBusy))
+			m.reply <- wrap(h.claim.name, cmp.Or(err, ErrBusy))
 		}
 	}
 	h.changes = nil
+}
+
+// acquire asks for the lock and waits for the verdict.
+func (h *hold) acquire(ctx context.Context, write bool) (err error) {
+	c := h.coordinator
+	began := c.group.Clock.Now()
+	if observer := &c.group.Observer; observer.LockWaited != nil || observer.LeaseEnded != nil {
+		defer func() { h.observeWait(write, began, err) }()
+	}
+	if !c.send((*acquisition)(h)) {
+		return quorum.ErrClosed
+	}
+	select {
+	case err := <-h.reply:
+		return err
+	case <-ctx.Done():
+		c.send((*abandonment)(h)) // which also hands back a grant that has just come
+		return c.group.Blame(ctx, link.Locks, began)
+	}
 }

@@ -3,7 +3,6 @@ package rwlock
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -85,7 +84,7 @@ func askAll[R any](ctx context.Context, m *RWLock, op store.Op[R]) ([]link.Reply
 		err = m.group.Blame(ctx, link.Locks, began)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("lock %q: %w", m.name, err)
+		return nil, wrap(m.name, err)
 	}
 	return q.Replies, nil
 }

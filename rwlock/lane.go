@@ -3,15 +3,17 @@ package rwlock
 import (
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/link"
 	"github.com/quorate/quorate/internal/quorum"
 )
 
-// leastHalt is the shortest time for which a lane may halt for the others.
-const leastHalt = 5 * time.Millisecond
+const (
+	// leastHalt is the shortest time for which a lane may halt for the others.
+	leastHalt = 5 * time.Millisecond
+	// fullPause is how long it stays away from a node whose mailbox is full.
+	fullPause = 10 * time.Millisecond
+)
 
 // A lane carries one batch at a time to a node, and its answer back.
 //
@@ -27,7 +29,6 @@ type lane struct {
 	sentAt    clock.Time
 	haltUntil clock.Time // at the latest, so that hung nodes do not hold up a release
 
-	pauses   backoff.BackOff
 	resumeAt clock.Time // after the node's mailbox was full
 }
 
@@ -64,7 +65,7 @@ func (c *coordinator) dispatch(now clock.Time) {
 		}
 		if c.group.Nodes[i].Post(&l.request) != nil {
 			c.table.failed(i, link.ErrAgain, true, now)
-			l.resumeAt = now.Add(l.pauses.NextBackOff())
+			l.resumeAt = now.Add(fullPause)
 			continue
 		}
 		if l.wave == c.wave {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/link"
-	"github.com/quorate/quorate/internal/quorum"
 )
 
 // A Lease is one acquisition of a lock. It renews itself until it is unlocked or
@@ -103,7 +102,7 @@ func (l *Lease) Unlock(ctx context.Context) error {
 	c := h.coordinator
 	switch {
 	case again:
-		return fmt.Errorf("lock %q: %w", h.claim.name, ErrReleased)
+		return wrap(h.claim.name, ErrReleased)
 	case !last:
 		if wrote {
 			c.send(&modeChange{lease: l, reply: make(chan error, 1)})
@@ -163,26 +162,7 @@ func (l *Lease) change(ctx context.Context, upgrade bool) error {
 		return err
 	case <-ctx.Done():
 		// The coordinator settles the race, so that the answer matches the lease's mode.
-		c.send(withdrawal{m, fmt.Errorf("lock %q: %w", l.hold.claim.name, c.group.Blame(ctx, link.Locks, began))})
+		c.send(withdrawal{m, wrap(l.hold.claim.name, c.group.Blame(ctx, link.Locks, began))})
 		return <-m.reply
-	}
-}
-
-// acquire asks for the lock and waits for the verdict.
-func (h *hold) acquire(ctx context.Context, write bool) (err error) {
-	c := h.coordinator
-	began := c.group.Clock.Now()
-	if observer := &c.group.Observer; observer.LockWaited != nil || observer.LeaseEnded != nil {
-		defer func() { h.observeWait(write, began, err) }()
-	}
-	if !c.send((*acquisition)(h)) {
-		return quorum.ErrClosed
-	}
-	select {
-	case err := <-h.reply:
-		return err
-	case <-ctx.Done():
-		c.send((*abandonment)(h)) // which also hands back a grant that has just come
-		return c.group.Blame(ctx, link.Locks, began)
 	}
 }

@@ -33,6 +33,7 @@ type parcel struct {
 	wasLanded bool
 }
 
+// enlist clears out gone claims before the outbox grows, as a hung node's is never loaded.
 func (t *table) enlist(node int, c *claim) {
 	p := &t.peers[node]
 	if len(p.outbox) == cap(p.outbox) {
@@ -49,7 +50,8 @@ func (t *table) nextBatch(node int, now clock.Time) *store.LockBatch {
 	if len(p.flight) > 0 || len(p.outbox) == 0 {
 		return nil
 	}
-	if t.load(node); len(p.flight) == 0 {
+	t.load(node)
+	if len(p.flight) == 0 {
 		return nil
 	}
 	t.batches++
@@ -119,7 +121,8 @@ func (t *table) replied(node int, trouble error, now clock.Time) {
 // say again what they want by now; the node's actor does the pacing.
 func (t *table) failed(node int, err error, unsent bool, now clock.Time) {
 	t.land(node, now, func(_ int, sent parcel, s *seat) {
-		if s.askAt = now; unsent {
+		s.askAt = now
+		if unsent {
 			s.landed = sent.wasLanded
 		}
 	})
@@ -168,12 +171,13 @@ func (t *table) hear(c *claim, node int, status store.Status, now clock.Time) {
 // that lack its grant ask again.
 func (t *table) changed(node int, trouble error, retiredAt, now clock.Time) {
 	p := &t.peers[node]
-	if p.retiredAt = retiredAt; trouble != nil || !p.silent {
+	p.retiredAt = retiredAt
+	if trouble != nil || !p.silent {
 		t.setTrouble(node, trouble, now)
 	}
 	t.reviewAll(now, func(c *claim) {
 		s := &c.seats[node]
-		if askedFor := s.until.Add(margin(c.term) - c.term); s.until != 0 && askedFor >= retiredAt {
+		if askedFor := s.until.Add(-c.validFor()); s.until != 0 && askedFor >= retiredAt {
 			s.until, s.writeUntil = 0, 0
 		}
 		if trouble == nil && s.until <= now {

@@ -51,7 +51,8 @@ func (t *table) reviewWaiter(c *claim, now clock.Time) {
 
 func (t *table) enter(c *claim, now clock.Time) {
 	t.setPhase(c, holding, now)
-	if c.limit, c.patience = clock.Never, clock.Never; c.maxHold > 0 && c.maxHold < clock.Never.Sub(now)/2 {
+	c.limit, c.patience = clock.Never, clock.Never
+	if c.maxHold > 0 && c.maxHold < clock.Never.Sub(now)/2 {
 		c.limit = now.Add(c.maxHold)
 	}
 	c.end = min(c.granted(c.mode), c.limit)
@@ -169,7 +170,9 @@ func (t *table) fault(c *claim, node int) error {
 	if c.seats[node].damaged {
 		return store.ErrDamagedQueue
 	}
-	if p := &t.peers[node]; p.confirmed >= c.began && p.trouble != nil && (c.seats[node].stamp != 0 || p.stamp >= c.began) {
+	p := &t.peers[node]
+	tried := c.seats[node].stamp != 0 || p.stamp >= c.began // since the call began
+	if tried && p.confirmed >= c.began {
 		return p.trouble
 	}
 	return nil

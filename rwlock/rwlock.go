@@ -147,7 +147,7 @@ func (m *RWLock) acquire(ctx context.Context, mode store.Mode, try bool) (*Lease
 		lease, err = m.claim(ctx, mode, try)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("lock %q: %w", m.name, err)
+		return nil, wrap(m.name, err)
 	}
 	return lease, nil
 }
@@ -202,3 +202,5 @@ func (m *RWLock) claim(ctx context.Context, mode store.Mode, try bool) (*Lease, 
 	}
 	return &h.first, nil
 }
+
+func wrap(name string, err error) error { return fmt.Errorf("lock %q: %w", name, err) }

@@ -105,7 +105,8 @@ func (l *lock) admits() bool { return l.posted < maxPosted && !l.writer }
 
 func (t *table) post(c *claim, now clock.Time) {
 	c.phase, c.seats, c.patience = waiting, make([]seat, len(t.peers)), clock.Never
-	if c.lock.posted++; c.try {
+	c.lock.posted++
+	if c.try {
 		c.patience = now.Add(link.Patience)
 	} else {
 		c.lock.writer = c.mode == store.Write
@@ -130,7 +131,8 @@ func (t *table) advance(l *lock, name string, now clock.Time) {
 // setPhase moves a posted claim on, and lets the next waiters follow it.
 func (t *table) setPhase(c *claim, phase phase, now clock.Time) {
 	vacates := c.phase == waiting && !c.try && c.mode == store.Write
-	if c.phase = phase; vacates {
+	c.phase = phase
+	if vacates {
 		c.lock.writer = false
 	}
 	if phase == gone {

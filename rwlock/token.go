@@ -45,7 +45,7 @@ func (l *Lease) keepToken(drawn, drawnIn uint64) (token, tenure uint64, err erro
 	case l.err != nil:
 		return 0, 0, l.err
 	case !l.writes:
-		return 0, 0, fmt.Errorf("lock %q: %w", h.claim.name, errReadLease)
+		return 0, 0, wrap(h.claim.name, errReadLease)
 	case h.token == 0 && drawnIn == h.tenure:
 		h.token = drawn
 	}

@@ -54,7 +54,8 @@ func (s *Timers[T]) Ring(now Time) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for s.Next() <= now {
 			item := s.heap[0].item
-			if s.Set(item, Never); !yield(item) {
+			s.Set(item, Never)
+			if !yield(item) {
 				return
 			}
 		}
@@ -72,6 +73,7 @@ func (s *Timers[T]) Items() []T {
 
 type timerHeap[T Timed] []timed[T]
 
+// A timed keeps the Timer beside its item, which spares a dynamic call per comparison.
 type timed[T Timed] struct {
 	timer *Timer
 	item  T

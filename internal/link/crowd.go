@@ -32,7 +32,8 @@ func (c *Crowd) Yield(now clock.Time) bool {
 	if c.since == 0 {
 		c.since = now
 	}
-	back := c.out == 0 && (c.size <= 2 || c.idleYields > 0) // in a real crowd, some bring company
+	// Three or more get one last yield, for the goroutines that they may have started.
+	back := c.out == 0 && (c.size < 3 || c.idleYields > 0)
 	if back || c.idleYields == maxIdleYields || now.Sub(c.since) > maxYieldTime {
 		*c = Crowd{}
 		return false

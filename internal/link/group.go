@@ -3,8 +3,6 @@
 package link
 
 import (
-	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -131,83 +129,4 @@ func (g *Group) Overlaps(other *Group) bool {
 		}
 	}
 	return false
-}
-
-// Failure returns the error for a quorum that fails by the given cause for each node.
-func (g *Group) Failure(causes []error) error {
-	names := make([]string, len(g.Nodes))
-	for i, n := range g.Nodes {
-		names[i] = n.String()
-	}
-	return &quorum.Failure{Names: names, Causes: causes}
-}
-
-// Away returns a Failure if a majority does not serve use right now, as judged
-// by a caller who has waited since began.
-func (g *Group) Away(use Use, began clock.Time) error {
-	now := g.Clock.Now()
-	overdue := min(max(now.Sub(began)/2, 5*time.Millisecond), Patience/4)
-	causes, away := make([]error, len(g.Nodes)), 0
-	for i, n := range g.Nodes {
-		causes[i] = Trouble(n, use)
-		if since := n.BusySince(); causes[i] == nil && since != 0 && now.Sub(since) >= overdue {
-			causes[i] = Silent(now.Sub(since))
-		}
-		if causes[i] != nil {
-			away++
-		}
-	}
-	if quorum.Lost(len(g.Nodes), away) {
-		return g.Failure(causes)
-	}
-	return nil
-}
-
-// Blame returns the error for a call that began at began and whose ctx has
-// ended. It also matches ErrNoQuorum if a majority is away.
-func (g *Group) Blame(ctx context.Context, use Use, began clock.Time) error {
-	if away := g.Away(use, began); away != nil {
-		return fmt.Errorf("%w: %w", ctx.Err(), away)
-	}
-	return ctx.Err()
-}
-
-// A Carrier is embedded in node.Group. Through it, Of reaches the Group inside,
-// which thus stays out of that package's API.
-type Carrier struct{ group *Group }
-
-// Carry returns the Carrier of g.
-func Carry(g *Group) Carrier { return Carrier{g} }
-
-func (c Carrier) carried() *Group { return c.group }
-
-// Of returns the Group inside a *node.Group, or nil for nil.
-func Of[G interface {
-	comparable
-	carried() *Group
-}](g G) *Group {
-	var none G
-	if g == none {
-		return nil
-	}
-	return g.carried()
-}
-
-// CheckGroup returns an error if Of has found no group.
-func CheckGroup(g *Group) error {
-	if g == nil {
-		return fmt.Errorf("%w: the group is nil; get one from node.Connect", quorum.ErrConfig)
-	}
-	return nil
-}
-
-// MaxName is the length, in bytes, of the longest name or id.
-const MaxName = 1024
-
-// CheckName returns an error if text cannot serve as a name or id.
-func CheckName(field, text string) error {
-	if text == "" || len(text) > MaxName {
-		return fmt.Errorf("%w: the %s has %d bytes; give it 1 to 1,024", quorum.ErrConfig, field, len(text))
-	}
-	return nil
 }

@@ -2,14 +2,11 @@ package link
 
 import (
 	"context"
-	"errors"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/quorum"
-	"github.com/quorate/quorate/internal/store"
 )
 
 // moment is the least time that Majority lingers for better replies.
@@ -37,7 +34,6 @@ func (q Quorum[R]) Agreeing(ok func(R) bool) []Reply[R] {
 // good is set and the first majority fails it, Majority lingers for a better one.
 func Majority[R any](ctx context.Context, g *Group, use Use, poll Poll[R], good func(Quorum[R]) bool) (Quorum[R], error) {
 	n, began := len(g.Nodes), g.Clock.Now()
-	// An older reply could be from a node that has since lost it, sat out and rejoined.
 	poll.Patience, poll.Moment = min(Patience, g.Lease*9/10), max(poll.Moment, moment)
 	poll.Judge = func(replies []Reply[R]) Verdict {
 		q, possible := count(g, use, replies)
@@ -57,6 +53,7 @@ func Majority[R any](ctx context.Context, g *Group, use Use, poll Poll[R], good 
 	}
 	q, possible := count(g, use, replies)
 	elapsed := g.Clock.Now().Sub(began)
+	// An older reply could be from a node that has since lost it, sat out and rejoined.
 	if q.Need > 0 && elapsed < g.Lease*98/100 {
 		return q, nil
 	}
@@ -66,8 +63,8 @@ func Majority[R any](ctx context.Context, g *Group, use Use, poll Poll[R], good 
 			causes[i] = Silent(elapsed)
 		}
 	}
-	for i := range replies {
-		if q.Need == 0 {
+	if q.Need == 0 { // otherwise the quorum came too late, and silence is the cause
+		for i := range replies {
 			causes[replies[i].Node] = fault(g, use, &replies[i])
 		}
 	}
@@ -103,38 +100,3 @@ func fault[R any](g *Group, use Use, r *Reply[R]) error {
 
 // retired asks anew each time, since the news may come with a later reply.
 func retired[R any](g *Group, r *Reply[R]) bool { return g.Nodes[r.Node].RetiredAt() != clock.Never }
-
-// Names returns, sorted, the names of a kind that some node of a majority has.
-func Names(ctx context.Context, g *Group, use Use, kind store.Kind) ([]string, error) {
-	for {
-		first, err := Majority(ctx, g, use, Poll[store.Page]{Op: store.List(kind, "")}, nil)
-		if err != nil {
-			return nil, err
-		}
-		names := map[string]struct{}{}
-		for _, page := range first.Replies {
-			if err = Pages(ctx, g, kind, page, names); err != nil {
-				break
-			}
-		}
-		if err == nil || ctx.Err() != nil || quorum.Permanent(err) {
-			return slices.Sorted(maps.Keys(names)), err
-		}
-	}
-}
-
-// Pages adds to names those on page and on the node's further pages.
-func Pages(ctx context.Context, g *Group, kind store.Kind, page Reply[store.Page], names map[string]struct{}) (err error) {
-	for who := page.Standing.Who; page.Standing.Who == who; {
-		for _, name := range page.Value.Names {
-			names[name] = struct{}{}
-		}
-		if page.Value.Next == "" {
-			return nil
-		}
-		if page, err = One(ctx, g, page.Node, store.List(kind, page.Value.Next)); err != nil {
-			return err
-		}
-	}
-	return errors.New("the node restarted while it was being listed")
-}

@@ -1,23 +1,14 @@
 package link
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/store"
 )
-
-// Patience is how long a node may take to answer before it is taken to be away.
-const Patience = 1500 * time.Millisecond
-
-// MinLease is the shortest lease that can be kept, given a scheduler's whims.
-const MinLease = 100 * time.Millisecond
 
 // A Node is the address of a node actor, and what that actor publishes.
 type Node interface {
@@ -38,11 +29,11 @@ type Node interface {
 
 // A Standing says what a node may be counted for. It is never modified.
 type Standing struct {
-	Marker   store.Marker
-	Who      store.Incarnation // empty before the first reply
-	Replaced bool              // this group has seen an earlier incarnation serve
-	Down     error             // why the last exchange failed
-	Distrust [uses]error       // why its answers do not count
+	Marker       store.Marker
+	Who          store.Incarnation // empty before the first reply
+	Reincarnated bool              // this group has seen an earlier incarnation serve
+	Down         error             // why the last exchange failed
+	Distrust     [uses]error       // why its answers do not count
 }
 
 // ErrRetired is the trouble of a node that has been replaced but still runs.
@@ -87,19 +78,3 @@ type Answer struct {
 // seems well. They must not be repeated as they are: a second Wait would take
 // back a grant that the first had pushed under the same stamp.
 var ErrAgain = errors.New("ask again")
-
-// NewBackOff returns pauses that grow from first to longest, and never stop.
-func NewBackOff(first, longest time.Duration) *backoff.ExponentialBackOff {
-	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(first), backoff.WithMultiplier(2),
-		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
-}
-
-// Sleep waits for d, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -21,7 +21,7 @@ func latchMutants() []mutant {
 			{"latch/change.go", "append(l.unsettled, a)", "append(l.unsettled, new(arrival))"},
 		}, "latch", []string{"TestA4FailedCountDownsOfOneBundleCountOnceEach"}},
 		{"latch: no bundle is made in an outage", []edit{
-			{"latch/errands.go", "size > 1 && c.away(now) != nil", "false"},
+			{"latch/arrivals.go", "size > 1 && c.away() != nil", "false"},
 		}, "latch", []string{"TestG2CountDownGivenUpInAnOutageIsNotSentWithOthers"}},
 		latch("reads write the header back", "TestRuleReadWritesTheHeaderBack", noWriteBack),
 		latch("reads write arrivals back", "TestRuleReadWritesArrivalsBack", noWriteBack,

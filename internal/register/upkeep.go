@@ -45,7 +45,7 @@ func (c *Client) CatchUp(ctx context.Context, node int) error {
 	if err != nil {
 		return err
 	}
-	for _, err := range link.Each(names, func(name string) (store.None, error) { return store.None{}, c.renew(ctx, name, node) }) {
+	for _, err := range link.Each(names, func(name string) (store.None, error) { return store.None{}, c.reballot(ctx, name, node) }) {
 		if err != nil {
 			return err
 		}
@@ -53,9 +53,9 @@ func (c *Client) CatchUp(ctx context.Context, node int) error {
 	return nil
 }
 
-// renew runs a ballot that keeps the header. It rides out a lost quorum, since
+// reballot runs a ballot that keeps the header. It rides out a lost quorum, since
 // giving up would throw away the ballots on all the other names.
-func (c *Client) renew(ctx context.Context, name string, node int) error {
+func (c *Client) reballot(ctx context.Context, name string, node int) error {
 	v, err := c.retry(ctx, func() (View, error) {
 		v, err := c.propose(ctx, name, Keep)
 		return v, raced(ctx, err)

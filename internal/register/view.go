@@ -126,7 +126,7 @@ func (v *View) next(cause store.Outcome) store.Header {
 	}
 	h := v.Header
 	h.Round, h.Outcome, h.Past = v.Round.Next(), store.Running, v.Past.With(cause)
-	if h.Open {
+	if h.OpenEnded {
 		h.Count = store.Unknown
 	}
 	if cause == store.Overdue {

@@ -57,10 +57,10 @@ func (r *plainRound) end(outcome store.Outcome) {
 func (m *latchModel) create(t *rapid.T) {
 	count := rapid.SampledFrom([]int{1, 2, 3, 0, store.Unknown}).Draw(t, "count")
 	deadline := clock.NodeTime(rapid.IntRange(0, 3).Draw(t, "deadline"))
-	spec := store.Header{Count: count, Open: count == store.Unknown, Deadline: deadline, TTL: time.Hour}
+	spec := store.Header{Count: count, OpenEnded: count == store.Unknown, Deadline: deadline, TTL: time.Hour}
 	m.apply(t, Create(spec, func() uint64 { m.lives += 2; return m.lives }))
 
-	made := plainRound{id: store.Round{Life: m.lives + 1}, count: count, openEnded: spec.Open, deadline: deadline}
+	made := plainRound{id: store.Round{Life: m.lives + 1}, count: count, openEnded: spec.OpenEnded, deadline: deadline}
 	if m.current != nil {
 		if m.current.outcome != store.Deleted {
 			return

@@ -22,8 +22,8 @@ func drawHeader(t *rapid.T) Header {
 	h := Header{
 		Round: Round{rapid.Uint64Min(1).Draw(t, "life"), anyNumber.Draw(t, "round")},
 		First: anyNumber.Draw(t, "first"), Maker: rapid.Uint64().Draw(t, "maker"),
-		Count: rapid.IntRange(0, Unknown).Draw(t, "count"),
-		Open:  rapid.Bool().Draw(t, "open"), Named: rapid.Bool().Draw(t, "named"),
+		Count:     rapid.IntRange(0, Unknown).Draw(t, "count"),
+		OpenEnded: rapid.Bool().Draw(t, "open"), Named: rapid.Bool().Draw(t, "named"),
 		TTL: time.Duration(anyNumber.Draw(t, "ttl")), Deadline: clock.NodeTime(anyNumber.Draw(t, "deadline")),
 		Outcome: rapid.OneOf(rapid.Just(Running), anyOutcome).Draw(t, "outcome"),
 		Reason:  anyText.Draw(t, "reason"), ReasonOf: anyNumber.Draw(t, "reason of"),

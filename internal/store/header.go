@@ -46,19 +46,19 @@ const Unknown = math.MaxInt32
 // A Header is the part of a latch that only a ballot can change. The zero
 // Header means that there is no latch.
 type Header struct {
-	Round    Round
-	First    uint64 // the number of the round in which the latch was last created
-	Maker    uint64 // random; tells the call that created it
-	Count    int
-	Open     bool    // each round starts with an Unknown count
-	Roster   Summary // of the ids that a named latch expects
-	Named    bool
-	TTL      time.Duration
-	Deadline clock.NodeTime // or zero
-	Outcome  Outcome        // of this round; a full set means Opened without saying so here
-	Past     History
-	Reason   string // why the round numbered ReasonOf was aborted
-	ReasonOf uint64
+	Round     Round
+	First     uint64 // the number of the round in which the latch was last created
+	Maker     uint64 // random; tells the call that created it
+	Count     int
+	OpenEnded bool    // each round starts with an Unknown count
+	Roster    Summary // of the ids that a named latch expects
+	Named     bool
+	TTL       time.Duration
+	Deadline  clock.NodeTime // or zero
+	Outcome   Outcome        // of this round; a full set means Opened without saying so here
+	Past      History
+	Reason    string // why the round numbered ReasonOf was aborted
+	ReasonOf  uint64
 }
 
 // Exists reports whether h describes a latch.
@@ -94,7 +94,7 @@ func (h *Header) encode() string {
 	for _, n := range [...]uint64{h.First, h.Maker, uint64(h.Count), uint64(h.TTL), uint64(h.Deadline), uint64(h.Outcome), h.ReasonOf} {
 		number(n)
 	}
-	for _, field := range [...]string{digit(h.Open), digit(h.Named), string(h.Past), h.Reason} {
+	for _, field := range [...]string{digit(h.OpenEnded), digit(h.Named), string(h.Past), h.Reason} {
 		text = append(append(text, field...), ' ')
 	}
 	return string(appendHex(text, uint64(crc32.ChecksumIEEE(text)), 8))
@@ -114,7 +114,7 @@ func (s *scanner) header() (h Header) {
 	}
 	h.First, h.Maker, h.Count = uint64(s.number(' ')), s.unsigned(s.until(' '), 10), int(s.number(' '))
 	h.TTL, h.Deadline, h.Outcome = time.Duration(s.number(' ')), clock.NodeTime(s.number(' ')), Outcome(s.number(' '))
-	h.ReasonOf, h.Open, h.Named = uint64(s.number(' ')), s.number(' ') == 1, s.number(' ') == 1
+	h.ReasonOf, h.OpenEnded, h.Named = uint64(s.number(' ')), s.number(' ') == 1, s.number(' ') == 1
 	h.Past, h.Reason = History(s.until(' ')), s.take(len(s.rest)-9)
 	s.take(1)
 	if sum := s.unsigned(s.take(8), 16); !s.bad {

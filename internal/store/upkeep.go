@@ -6,18 +6,6 @@ import (
 	"time"
 )
 
-// A Kind is the prefix under which locks or latches are stored.
-type Kind string
-
-// The kinds of names.
-const (
-	Locks   Kind = "l:"
-	Latches Kind = "c:"
-)
-
-// Field returns the field of the hash that holds name.
-func (k Kind) Field(name string) string { return string(k) + name }
-
 // Ping does nothing. Its batch shows the node's marker, like any other.
 func Ping() Op[None] { return Op[None]{Call{"ping", nil, 1}, decodeNone} }
 

@@ -17,8 +17,8 @@ import (
 type Sight struct {
 	Node int
 	store.Marker
-	Now      clock.NodeTime
-	Replaced bool // the group has seen an earlier incarnation of this node serve
+	Now          clock.NodeTime
+	Reincarnated bool // the group has seen an earlier incarnation of this node serve
 }
 
 // A Planner is what one group has learned about its namespace.
@@ -98,11 +98,12 @@ func (p *Planner) founders(sights []Sight, steady bool) []store.Incarnation {
 	var all, satOut []store.Incarnation
 	virgin := true
 	for _, s := range sights {
-		if slices.Contains(s.Founders, s.Incarnation()) && !s.Replaced {
+		if slices.Contains(s.Founders, s.Incarnation()) && !s.Reincarnated {
 			return s.Founders
 		}
-		virgin = virgin && s.Virgin && !s.Replaced
-		if all = append(all, s.Incarnation()); s.Ready(s.Now) {
+		virgin = virgin && s.Virgin && !s.Reincarnated
+		all = append(all, s.Incarnation())
+		if s.Ready(s.Now) {
 			satOut = append(satOut, s.Incarnation())
 		}
 	}
@@ -118,7 +119,7 @@ func (p *Planner) founders(sights []Sight, steady bool) []store.Incarnation {
 // schedule says from when a node counts.
 func (p *Planner) schedule(s *Sight, founders []store.Incarnation) {
 	s.Nodes, s.Lease = p.Nodes, p.Lease
-	if s.Replaced {
+	if s.Reincarnated {
 		s.Virgin = false
 		if slices.Contains(s.Founders, s.Incarnation()) { // by a client that knew no better
 			s.Founders, s.CaughtUp, s.ReadyAt = nil, false, 0

@@ -88,7 +88,7 @@ func (g *group) look(node int) {
 		g.served[node] = who
 	}
 	g.revisions[node] = s.revision
-	g.round = append(g.round, trust.Sight{Node: node, Marker: s.marker, Now: g.world.now, Replaced: served != "" && served != who})
+	g.round = append(g.round, trust.Sight{Node: node, Marker: s.marker, Now: g.world.now, Reincarnated: served != "" && served != who})
 }
 
 // plan ends the round.

@@ -7,7 +7,7 @@ local results, size, at = {'', '', ''}, 3, lastField + 1
 while at <= #ARGV do
   local name, last = ARGV[at], at + 1 + ARGV[at + 1]
   if not requests[name] then
-    lockRequests(requests)
+    lockRequests()
     rareLatchRequests()
     upkeepRequests()
   end

@@ -1,12 +1,10 @@
 -- The requests on latches. Those that are not on a usual path are made on demand.
 
-local requests = {}
-
 local function promise(r, ballot)
   if ballot < r.promised then return show(r) end
   r.promised = ballot
   spare(r)
-  return show(r, true)
+  return save(r)
 end
 
 function requests.promise(field, ballot) return promise(load(field), ballot) end
@@ -15,8 +13,9 @@ function requests.promise(field, ballot) return promise(load(field), ballot) end
 function requests.look(field, bid)
   local r = load(field)
   if bid ~= '' and not r.header.round and (r.absent or r.promised == r.accepted) then return promise(r, bid) end
-  if not r.lapsed then renew(r) end
-  return show(r, not r.lapsed)
+  if r.lapsed then return show(r) end
+  renew(r)
+  return save(r)
 end
 
 -- Renews the latch and adds arrivals. It lists those that are not on the roster.
@@ -35,7 +34,7 @@ function requests.arrive(field, round, roster, ...)
     grow(r, round, members, scoresOf(r.sets[round], members), r.header.capacity)
   end
   renew(r)
-  return show(r, true), strangers
+  return save(r), strangers
 end
 
 -- Stores a header, provided that the node has the sets that go with it: the
@@ -62,7 +61,7 @@ function requests.accept(field, ballot, header, size, digest, birth)
   r.promised, r.accepted, r.header = ballot, ballot, new
   if new.round then renew(r) end
   if old.round and old.text ~= header then announce(r) end
-  return show(r, true)
+  return save(r)
 end
 
 local function rareLatchRequests()
@@ -74,8 +73,8 @@ local function rareLatchRequests()
     return set and set.birth or '', set and call('ZRANGE', set.key, first, last) or {}
   end
 
-  -- Returns a set's birth, and the members that are not among its first size.
-  -- If fill is '1', it also adds them.
+  -- Returns a set's birth, and a digit for each member: 1 if it is not among the
+  -- first size. If fill is '1', it also adds those.
   function requests.offer(field, tag, size, fill, ...)
     local r, members, lacking = load(field), {...}, {}
     local scores = scoresOf(r.sets[tag], members)
@@ -84,7 +83,7 @@ local function rareLatchRequests()
     if fill == '1' then
       grow(r, tag, members, scores, math.huge)
       spare(r)
-      show(r, true)
+      save(r)
     end
     return r.sets[tag] and r.sets[tag].birth or '', {concat(lacking)}
   end

@@ -1,6 +1,8 @@
 -- The requests on locks that are not orders.
 
-local function lockRequests(requests)
+local requests = {} -- by name; this file and the next ones fill it
+
+local function lockRequests()
   queues = queues or newQueues()
 
   local function loadQueue(field) return queues.decode(call('HGET', hash, field) or '') or error('DAMAGED', 0) end

@@ -1,7 +1,10 @@
 -- The start of every batch: is this the node that the sender believes it is,
 -- and is the batch the sender's newest? The files that follow do the work.
 --
--- KEYS[1] is the namespace's hash. ARGV is laid out by Sender.arguments.
+-- KEYS[1] is the namespace's hash. ARGV is laid out by Sender.arguments. The
+-- marker, in which since starts at byte 44, is
+--
+--   1 <replid> <since> <virgin> <revision> <caught up> <ready at>
 --
 -- Most of a script's time goes into hashing the strings that it makes, and into
 -- printing numbers. So fields have fixed widths, and compare as text.
@@ -64,7 +67,7 @@ if refusal and find(orders, 'D', 1, true) then
 end
 if refusal then return reply('refused', refusal) end
 
--- Names another key, or a channel, of the namespace.
+-- Names another key or a channel of the namespace, with suffix in place of 'state'.
 local function named(suffix) return sub(hash, 1, -6) .. suffix end
 
 -- Calls a command with a long list, in pieces that unpack can take.

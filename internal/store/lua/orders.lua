@@ -20,20 +20,20 @@ if lastField > 9 then
     end
     at = at + 14
 
-    for status = done + 1, done + count do
+    for nth = done + 1, done + count do
       local old, key = stored[field - 7], sub(orders, at, at + 43)
       local new
       -- A lone entry, coming or going, is the usual case and needs no decoding.
       if last and not queue and verb == 'W' and not old then
-        statuses[status], new = mode, head .. key .. tail
+        statuses[nth], new = mode, head .. key .. tail
       elseif last and not queue and verb == 'D' and (not old or #old == 78 and find(old, key, 3, true)) then
-        statuses[status] = '-'
+        statuses[nth] = '-'
       else
         queues, order = queues or newQueues(), order or {verb = verb, mode = mode, ends = ends, tail = tail}
-        queue = queue or queues.open(old or '', status)
-        statuses[status] = queues.apply(queue, order, key)
+        queue = queue or queues.open(old or '', nth)
+        statuses[nth] = queues.apply(queue, order, key)
         if last then
-          new = queues.close(queue, statuses, status)
+          new = queues.close(queue, statuses, nth)
           queue = nil
         end
       end
@@ -44,7 +44,7 @@ if lastField > 9 then
         deleted = deleted + 1
         deletions[deleted] = ARGV[field]
       end
-      at, field, done = at + 44, last and field + 1 or field, status
+      at, field, done = at + 44, last and field + 1 or field, nth
     end
   end
   callAll('HDEL', hash, deletions, deleted)

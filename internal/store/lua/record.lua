@@ -8,7 +8,7 @@
 -- Each set is '<tag>,<birth>,<size>+<extra>=<arrivals>,<digest>;' and stands for a
 -- sorted set under a key of its own. The tag is a round, for its arrivals, or a
 -- roster, for the ids that a named latch expects. A member's score is the size that
--- the set had before it came, so birth and size name a prefix that never changes.
+-- the set had before its request, so birth and size name a prefix that never changes.
 -- A member that starts 'c<n>' stands for n count-downs, of which all but one are
 -- extra; the sum is there to show damage. The digest is the sum of the members'
 -- hashes, which are their last 15 digits.
@@ -78,13 +78,23 @@ local function load(field, text)
   return load(field)
 end
 
--- Returns the reply that shows r, and stores r if asked to.
-local function show(r, save)
+local function encode(r)
   local sets = ''
   for _, set in pairs(r.sets) do sets = sets .. set.text end
-  local text = r.ends .. ' ' .. r.promised .. ' ' .. r.accepted .. ' ' .. sets .. '|' .. r.header.text
-  if save then call('HSET', hash, r.field, text) end
+  return r.ends .. ' ' .. r.promised .. ' ' .. r.accepted .. ' ' .. sets .. '|' .. r.header.text
+end
+
+-- Returns the reply about r: its text, after an L if its latch has lapsed.
+local function show(r, text)
+  text = text or encode(r)
   return r.lapsed and r.header.round and 'L' .. text or text
+end
+
+-- Stores r, and shows it.
+local function save(r)
+  local text = encode(r)
+  call('HSET', hash, r.field, text)
+  return show(r, text)
 end
 
 local function renew(r)

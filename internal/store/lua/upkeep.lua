@@ -2,6 +2,7 @@
 
 local function upkeepRequests()
   local PAGE = '250'
+  queues = queues or newQueues()
 
   function requests.ping() return '' end
 

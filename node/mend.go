@@ -3,16 +3,12 @@ package node
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/quorate/quorate/internal/link"
 	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/store"
 	"github.com/quorate/quorate/internal/trust"
 )
-
-// sweepPause lies between the pages of a sweep, to leave the node to other work.
-const sweepPause = 2 * time.Millisecond
 
 // startMending has a node that has sat out caught up, unless that is under way.
 func (k *keeper) startMending(ctx context.Context, s trust.Sight) {
@@ -71,30 +67,4 @@ func (k *keeper) mend(ctx context.Context, s trust.Sight) error {
 			_ = link.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
-}
-
-// sweep reclaims what has expired, once a lease. It takes the nodes in turn, so
-// that a latch which has lapsed on all of them is dealt with once.
-func (k *keeper) sweep(ctx context.Context) {
-	g := k.group.link
-	for {
-		for i, n := range g.Nodes {
-			for n.Standing().Down == nil && k.sweepPage(ctx, i) {
-				_ = link.Sleep(ctx, sweepPause)
-			}
-		}
-		if link.Sleep(ctx, g.Lease) != nil {
-			return
-		}
-	}
-}
-
-func (k *keeper) sweepPage(ctx context.Context, node int) (more bool) {
-	page, err := link.One(ctx, k.group.link, node, store.Sweep())
-	for name, err := range link.Each(page.Value.Names, func(name string) (string, error) { return name, k.register.Sweep(ctx, name) }) {
-		if err != nil && ctx.Err() == nil {
-			k.group.link.Logger.Debug("latch is left for the next sweep", "latch", name, "cause", err.Error())
-		}
-	}
-	return err == nil && page.Value.Next != ""
 }
