@@ -16,8 +16,9 @@ const maxReason = 16 << 10
 
 // CountDown lowers the count by one. Past zero it does nothing.
 //
-// A call that fails may have counted, so this handle's next CountDown repeats it
-// instead of counting again. To be as safe across handles and restarts, use Arrive.
+// A call that fails may have counted, or may yet count with others that were sent
+// with it. So this handle's next CountDown repeats it instead of counting again.
+// To be as safe across handles and restarts, use Arrive.
 func (l *Latch) CountDown(ctx context.Context) error {
 	if l.header.Named {
 		return l.wrap(fmt.Errorf("%w: it waits for named ids, so use Arrive", ErrUnknownID))

@@ -212,7 +212,7 @@ func (m *withdrawal) handle(c *coordinator, now clock.Time) {
 	if e := m.errand; e != nil {
 		e.wanted--
 		// In an outage the errand waits unsent, and must start over without this arrival.
-		if e.wanted == 0 || m.arrival != nil && c.away() != nil {
+		if e.wanted == 0 || e == e.watch.arriving && c.away() != nil {
 			e.cancel()
 		}
 	}

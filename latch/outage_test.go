@@ -214,3 +214,19 @@ func TestG3ReadDoesNotQueueBehindCallsThatTimeOut(t *testing.T) {
 		succeeds(t, brief.Err())
 	})
 }
+
+// An arrival past the deadline waits for a read, and shares its errand with Count.
+func TestG3ReadIsNotCancelledWithAnArrival(t *testing.T) {
+	onSimulatedSite(t, func(t *testing.T, s *site) {
+		p := s.join()
+		l := p.create("job", 20, latch.WithDeadline(time.Now().Add(2*time.Second)))
+		time.Sleep(time.Second)
+		p.onEveryLink((*proptest.Link).Stall)
+		time.Sleep(1500 * time.Millisecond)
+		for i := range 12 {
+			counting := countingDown(within(t, time.Duration(300+200*i)*time.Millisecond), t, l, 1)[0]
+			fails(t, errorOf(l.Count(s.ctx)), node.ErrNoQuorum)
+			fails(t, counting(), context.DeadlineExceeded)
+		}
+	})
+}

@@ -53,13 +53,17 @@ func (c *coordinator) nextDeparture() clock.Time {
 	return next
 }
 
-// dispatch sends the batches that may leave.
+// dispatch sends the batches that may leave. It picks them all first, or one that
+// has just left would halt the next, and the two would take turns for good.
 func (c *coordinator) dispatch(now clock.Time) {
+	due, wave := make([]int, 0, 7), c.wave
 	for i := range c.lanes {
-		l := &c.lanes[i]
-		if c.departure(i) > now {
-			continue
+		if c.departure(i) <= now {
+			due, wave = append(due, i), max(wave, c.lanes[i].wave+1)
 		}
+	}
+	for _, i := range due {
+		l := &c.lanes[i]
 		if l.request.Locks = c.table.nextBatch(i, now); l.request.Locks == nil {
 			continue
 		}
@@ -68,10 +72,7 @@ func (c *coordinator) dispatch(now clock.Time) {
 			l.resumeAt = now.Add(fullPause)
 			continue
 		}
-		if l.wave == c.wave {
-			c.wave++
-		}
-		l.busy, l.wave, l.sentAt = true, c.wave, now
+		c.wave, l.wave, l.busy, l.sentAt = wave, wave, true, now
 	}
 }
 

@@ -13,6 +13,13 @@ import (
 
 // On a bubble's clock, these times count round trips and not the machine's speed.
 
+// takeTurn locks and unlocks a name.
+func (p *party) takeTurn(t *testing.T, name string) {
+	if err := rwlock.New(p.group, name).Do(t.Context(), func(context.Context) error { return nil }); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestCallersThatStartApartFallIntoStep(t *testing.T) {
 	onSimulatedSite(t, proptest.Clock{}, func(t *testing.T, s *site) {
 		const trip, turns = 12 * time.Millisecond, 20
@@ -29,9 +36,7 @@ func TestCallersThatStartApartFallIntoStep(t *testing.T) {
 			callers.Go(func() {
 				time.Sleep(time.Duration(i) * trip / 6)
 				for range turns {
-					if err := rwlock.New(p.group, fmt.Sprint(i)).Do(t.Context(), func(context.Context) error { return nil }); err != nil {
-						t.Error(err)
-					}
+					p.takeTurn(t, fmt.Sprint(i))
 				}
 			})
 		}
@@ -41,6 +46,37 @@ func TestCallersThatStartApartFallIntoStep(t *testing.T) {
 			t.Errorf("%d turns took %.1f round trips", turns, trips)
 		}
 	})
+}
+
+func TestG1NodesFallBackIntoStepWhileAnotherHangs(t *testing.T) {
+	for _, nodes := range [][2]int{{0, 1}, {0, 2}, {1, 0}, {1, 2}, {2, 0}, {2, 1}} {
+		hung, slow := nodes[0], nodes[1]
+		t.Run(fmt.Sprintf("%d hangs, %d is slow once", hung, slow), func(t *testing.T) {
+			onSimulatedSite(t, proptest.Clock{}, func(t *testing.T, s *site) {
+				const trip, turns = 4 * time.Millisecond, 20
+				p := s.party()
+				time.Sleep(time.Second) // the first upkeep is over
+				p.onEveryLink(func(l *proptest.Link) { l.Delay(trip, 0) })
+				p.net.Link(hung).Stall()
+				p.takeTurn(t, "a")
+
+				p.net.Link(slow).Delay(4*trip, 0)
+				var other sync.WaitGroup
+				other.Go(func() { time.Sleep(trip / 2); p.takeTurn(t, "b") })
+				p.takeTurn(t, "a")
+				other.Wait()
+				p.net.Link(slow).Delay(trip, 0)
+
+				began := time.Now()
+				for range turns {
+					p.takeTurn(t, "a")
+				}
+				if trips := float64(time.Since(began)) / float64(trip); trips > 2.6*turns {
+					t.Errorf("%d turns took %.1f round trips", turns, trips)
+				}
+			})
+		})
+	}
 }
 
 func TestG2ReleaseReachesANodeWhileTheOthersHang(t *testing.T) {

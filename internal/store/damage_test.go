@@ -81,3 +81,27 @@ func TestForeignValuesAreErrDamaged(t *testing.T) {
 		t.Errorf("a key of another type: %v", err)
 	}
 }
+
+func TestEveryPartOfALiveEntryIsChecked(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.order("a", Wait, Read, keyOf(1))
+	sound := n.HGet(t.Context(), hash, "l:a").Val()
+	for at := range len(sound) {
+		must(t, n.HSet(t.Context(), hash, "l:a", sound[:at]+"."+sound[at+1:]).Err())
+		if status := n.order("a", Wait, Read, keyOf(2)); !status.Damaged {
+			t.Errorf("with byte %d damaged, a reader got %+v", at, status)
+		}
+	}
+}
+
+func TestDamagedBatchNumberRefusesNothing(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for _, foreign := range []string{"7 x", "foreign", "999999999999999999 1 1 x"} {
+		must(t, n.HSet(t.Context(), hash, "g:"+GroupID(1).String(), foreign).Err())
+		if _, err := n.send(1, nil); err != nil {
+			t.Errorf("after %q: %v", foreign, err)
+		}
+	}
+}

@@ -56,7 +56,7 @@ end
 if marker ~= believed then return reply('marker', '') end
 
 -- A batch that timed out may still run, after later ones.
-if lastBatch and seq < lastBatch and find(lastBatch, '^%d+ ') then return reply('late', '') end
+if lastBatch and seq < lastBatch and #(match(lastBatch, '^%d*')) == #seq then return reply('late', '') end
 
 -- The first write shows whether the node takes any. Over maxmemory, Redis lets
 -- a script go on once it has deleted something, so a release gets through.

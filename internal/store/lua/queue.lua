@@ -25,16 +25,13 @@ local function newQueues()
   -- Returns the live entries, or nothing if text is damaged.
   local function decode(text)
     local queue, size = {}, 0
-    if #text % 78 ~= 0 then return end
     for at = 1, #text, 78 do
-      local state, mode = match(text, '^(.)([rw])', at)
-      local ends = number(sub(text, at + 64, at + 76))
-      if GRANTED[state] == nil or not ends then return end
+      local state, mode, body, expiry = match(text, '^(.)([rw])(%x+:%x+:(%d+);)', at)
+      if GRANTED[state] == nil or #body ~= 76 or #expiry ~= 13 then return end
+      local ends = expiry + 0
       if ends > now then
         size = size + 1
-        queue[size] = {state = state, mode = mode, ends = ends, body = sub(text, at + 2, at + 77)}
-      elseif not find(sub(text, at + 2, at + 77), '^%x+:%x+:%d+;$') then
-        return -- it only seems to have expired
+        queue[size] = {state = state, mode = mode, ends = ends, body = body}
       end
     end
     return queue
