@@ -74,7 +74,7 @@ type Status struct {
 	Contested bool          // an older request waits behind the grant
 	Revoked   bool          // the node will not renew it
 	Damaged   bool          // the queue cannot be read
-	Expiry    time.Duration // if not granted: until some entry of the queue expires
+	Expiry    time.Duration // if not granted: until the first entry expires, or for a newcomer perhaps the writer's
 	Blocker   string        // if not granted: the first conflicting entry ahead, if any
 }
 

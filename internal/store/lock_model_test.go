@@ -158,9 +158,10 @@ func (m *lockMachine) Order(t *rapid.T) {
 	m.stamp++
 	group := GroupID(rapid.IntRange(1, 2).Draw(t, "group"))
 	batch := &LockBatch{Stamp: m.stamp}
-	var want []Status
+	var want, orElse []Status
 	for _, name := range lockNames {
 		q := m.queues[name]
+		before := len(q)
 		orders := m.drawOrders(t, group, q)
 		if len(orders) == 0 {
 			continue
@@ -176,15 +177,22 @@ func (m *lockMachine) Order(t *rapid.T) {
 			}
 		}
 		for _, o := range orders {
-			want = append(want, q.status(*o.Key, m.node.now))
+			status := q.status(*o.Key, m.node.now)
+			want = append(want, status)
+			if front := q.granted(); len(q) > before && status.Expiry > 0 && len(front) == 1 && front[0].mode == Write {
+				status.Expiry = front[0].expiry.Sub(m.node.now) // a newcomer may be told only of the writer's
+			}
+			orElse = append(orElse, status)
 		}
 		orders[len(orders)-1].Last = true
 		batch.Fields, batch.Orders = append(batch.Fields, Locks.Field(name)), append(batch.Orders, orders...)
 	}
 	_, err := m.node.send(group, batch)
 	must(t, err)
-	if !slices.Equal(batch.Statuses, want) {
-		t.Fatalf("statuses %+v, want %+v", batch.Statuses, want)
+	for i, got := range batch.Statuses {
+		if got != want[i] && got != orElse[i] {
+			t.Fatalf("statuses %+v, want %+v", batch.Statuses, want)
+		}
 	}
 }
 

@@ -102,6 +102,23 @@ func TestOlderTicketWaitsForAGrantBehindIt(t *testing.T) {
 	}
 }
 
+// L4: an expiry pushes nothing, so a waiter has to know when to ask again.
+func TestWaiterLearnsOfTheFirstExpiryByItsSecondOrder(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.order("a", Wait, Write, keyOf(1))
+	n.order("a", Wait, Write, keyOf(2))
+	n.pass(300 * time.Millisecond)
+	n.order("a", Hold, Write, keyOf(1))
+	writer := keyOf(1)
+	for _, expiry := range []time.Duration{time.Second, 700 * time.Millisecond} {
+		want := Status{Expiry: expiry, Blocker: string(writer[ticketWidth:])}
+		if got := n.order("a", Wait, Read, keyOf(3)); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+}
+
 func TestDropNeedsNoTerm(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

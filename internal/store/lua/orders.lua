@@ -22,11 +22,14 @@ if lastField > 9 then
 
     for nth = done + 1, done + count do
       local old, key = stored[field - 7], sub(orders, at, at + 43)
-      local new
-      -- A lone entry, coming or going, is the usual case and needs no decoding.
-      if last and not queue and verb == 'W' and not old then
+      local only, new = last and not queue and verb, nil -- the verb of a name's only order
+      local behind = only == 'W' and old and statusBehindWriter(old, key)
+      -- The usual cases need no decoding.
+      if only == 'W' and not old then
         statuses[nth], new = mode, head .. key .. tail
-      elseif last and not queue and verb == 'D' and (not old or #old == 78 and find(old, key, 3, true)) then
+      elseif behind then
+        statuses[nth], new = behind, old .. 'q' .. mode .. key .. tail
+      elseif only == 'D' and (not old or #old == 78 and find(old, key, 3, true)) then
         statuses[nth] = '-'
       else
         queues, order = queues or newQueues(), order or {verb = verb, mode = mode, ends = ends, tail = tail}

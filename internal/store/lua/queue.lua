@@ -16,6 +16,15 @@
 -- Returns what follows the key in an entry that this batch writes.
 local function tailOf(ends) return format(':%s:%013.0f;', stamp, ends) end
 
+-- A newcomer who is the youngest, and finds a live writer granted at the front,
+-- can join without the rest being read. Returns its status if so.
+local function statusBehindWriter(text, key)
+  local expiry = #text % 78 == 0 and sub(text, -76, -33) < key and match(text, '^[gh]w%x+:%x+:(%d+);')
+  if expiry and #expiry == 13 and expiry + 0 > now then
+    return format('b%d,', math.min(expiry - now, 1e8)) .. sub(text, 19, 46)
+  end
+end
+
 -- All this is made on demand, because a batch pays for each closure that it
 -- creates, and most batches meet no queue.
 local function newQueues()
