@@ -16,6 +16,8 @@ func lockMutants() []mutant {
 	return []mutant{
 		onNode("check against every granted entry", "TestOlderTicketWaitsForAGrantBehindIt",
 			edit{queueLua, "blocked or writing or e.mode == 'w' and granted > 0", "blocked or firstWriter or e.mode == 'w' and first"}),
+		onNode("a hand-over does not pass a holder", "TestHandOverFollowsTheQueuesRules",
+			edit{queueLua, " and not find(text, 'p', 1, true)", ""}),
 		onNode("refuse old batches", "TestLateBatchIsRefused",
 			edit{markerLua, "if lastBatch and seq < ", "if false and seq < "}),
 		onNode("HOLD never raises a granted mode", "TestLockQueuesFollowTheModel",

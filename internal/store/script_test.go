@@ -119,6 +119,33 @@ func TestWaiterLearnsOfTheFirstExpiryByItsSecondOrder(t *testing.T) {
 	}
 }
 
+// L2, L4: the writer right behind one that leaves is not always next.
+func TestHandOverFollowsTheQueuesRules(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for name, c := range map[string]struct {
+		third   Verb
+		pass    time.Duration // after the second's order
+		granted Key
+	}{
+		"the usual case":        {Wait, 0, keyOf(2)},
+		"a holder further back": {Hold, 0, keyOf(3)},
+		"the second is dead":    {Wait, 500 * time.Millisecond, keyOf(3)},
+	} {
+		n.order(name, Wait, Write, keyOf(1))
+		n.order(name, Wait, Write, keyOf(2))
+		n.pass(c.pass)
+		n.order(name, Hold, Write, keyOf(1))
+		n.order(name, c.third, Write, keyOf(3))
+		n.pass(c.pass)
+		n.order(name, Drop, Write, keyOf(1))
+		granted := slices.DeleteFunc(do(n, Inspect(name)), func(e Entry) bool { return !e.Granted })
+		if len(granted) != 1 || granted[0].Key != string(c.granted[:]) {
+			t.Errorf("%s: granted %+v", name, granted)
+		}
+	}
+}
+
 func TestDropNeedsNoTerm(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

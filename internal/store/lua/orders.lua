@@ -32,12 +32,15 @@ if lastField > 9 then
       elseif only == 'D' and (not old or #old == 78 and find(old, key, 3, true)) then
         statuses[nth] = '-'
       else
-        queues, order = queues or newQueues(), order or {verb = verb, mode = mode, ends = ends, tail = tail}
-        queue = queue or queues.open(old or '', nth)
-        statuses[nth] = queues.apply(queue, order, key)
-        if last then
-          new = queues.close(queue, statuses, nth)
-          queue = nil
+        queues = queues or newQueues()
+        new = only == 'D' and queues.handOver(old, key)
+        if new then
+          statuses[nth] = '-'
+        else
+          queue, order = queue or queues.open(old or '', nth), order or {verb = verb, mode = mode, ends = ends, tail = tail}
+          statuses[nth] = queues.apply(queue, order, key)
+          new = last and queues.close(queue, statuses, nth)
+          queue = not last and queue
         end
       end
       if new then

@@ -175,6 +175,18 @@ local function newQueues()
     return text ~= '' and text
   end
 
+  -- A writer that leaves the front can hand over to a writer right behind it without
+  -- the rest being read: nothing else is granted. Returns the new text if so.
+  local function handOver(text, key)
+    local leaves = #text % 78 == 0 and find(text, '^[gh]w') and sub(text, 3, 46) == key
+    local heir = leaves and not find(text, 'p', 1, true) and (decode(sub(text, 79, 156)) or {})[1]
+    if heir and heir.state == 'q' and heir.mode == 'w' then
+      heir.state = 'g'
+      notify(heir)
+      return 'g' .. sub(text, 80)
+    end
+  end
+
   local function revoke(queue, key)
     local e = search(queue, key)
     if e and GRANTED[e.state] then
@@ -183,5 +195,6 @@ local function newQueues()
     end
   end
 
-  return {decode = decode, encode = encode, open = open, apply = apply, close = close, revoke = revoke, push = push}
+  return {decode = decode, encode = encode, open = open, apply = apply, close = close,
+    handOver = handOver, revoke = revoke, push = push}
 end
