@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -187,7 +188,7 @@ func TestA1WaitThatRacesWithCloseNeverSucceeds(t *testing.T) {
 		waiting := make(chan struct{})
 		outcome := background(t, func() error {
 			close(waiting)
-			for {
+			for ; ; runtime.Gosched() {
 				if err := l.Wait(over); !errors.Is(err, context.Canceled) {
 					return err
 				}
