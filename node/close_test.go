@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/quorate/quorate/latch"
 	"github.com/quorate/quorate/node"
@@ -150,4 +152,23 @@ func TestG4ThousandNamesCostNoConnectionsOrChannels(t *testing.T) {
 	}
 	players.Wait()
 	wantTwoOfEach()
+}
+
+// Waiting for go-redis's mutex would stop a bubble's clock for good.
+func TestG4CloseWhileACallersClientResubscribes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := proptest.Simulated(t, 3).NewClient()
+		g := client.Connect(func(cfg *node.Config) { *cfg = node.Config{Clients: client.RedisClients()} })
+		client.Link(0).Cut()
+		time.Sleep(time.Millisecond)
+		client.Link(0).Heal()
+		client.Link(0).StallReplies()
+		time.Sleep(time.Second)
+
+		began := time.Now()
+		check(t, g.Close())
+		if took := time.Since(began); took > time.Second {
+			t.Errorf("Close took %v", took)
+		}
+	})
 }

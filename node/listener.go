@@ -52,8 +52,10 @@ func (n *node) subscribe(ctx context.Context, subscribed func()) error {
 	grants, latches := n.group.namespace.GroupChannel(n.group.link.ID), n.group.namespace.LatchChannel()
 	subscription := n.conn.Subscribe(ctx)
 	defer subscription.Close()
-	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })() // a context does not end a read
 	err := subscription.Subscribe(ctx, grants, latches)
+	// A context does not end a read, so Close must. It cannot end the handshake,
+	// and waiting for that on go-redis's mutex would hang a synctest bubble.
+	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
 
 	for wait := link.Patience; err == nil; {
 		received, receiveErr := subscription.ReceiveTimeout(ctx, wait)
