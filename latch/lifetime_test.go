@@ -8,6 +8,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/store"
 	"github.com/quorate/quorate/latch"
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/proptest"
@@ -21,11 +23,15 @@ func parallelSweepingSite(t *testing.T) *site {
 	return newSite(t, 3, shortLease)
 }
 
-// awaitExpiry looks through List, since any other call would renew the latch.
+// awaitExpiry only peeks, since other calls would renew the latch. It waits for
+// every node, as one that is a moment behind would let the next call do so.
 func (p party) awaitExpiry(name string) {
 	p.site.t.Helper()
 	p.site.eventually(name+" expires", func() bool {
-		return !slices.ContainsFunc(p.list(), func(info latch.Info) bool { return info.Name == name })
+		all, err := link.Gather(p.site.ctx, link.Of(p.group), link.Poll[*store.Record]{Op: store.Peek(name)})
+		living := func(r link.Reply[*store.Record]) bool { return r.Err != nil || !r.Value.Lapsed }
+		return err == nil && len(all) == len(p.site.Addrs()) && !slices.ContainsFunc(all, living) &&
+			!slices.ContainsFunc(p.list(), func(info latch.Info) bool { return info.Name == name })
 	})
 }
 
