@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/quorate/quorate/internal/link"
 	"github.com/quorate/quorate/internal/redisproc"
 )
 
@@ -72,7 +73,7 @@ func (ns nodes) usage(ctx context.Context) (total usage, _ error) {
 func (ns nodes) untilQuiet(ctx context.Context) error {
 	return until(ctx, func() (bool, error) {
 		before, beforeErr := ns.usage(ctx)
-		pauseErr := pause(ctx, 50*time.Millisecond)
+		pauseErr := link.Sleep(ctx, 50*time.Millisecond)
 		after, afterErr := ns.usage(ctx)
 		return after.receivedBytes-before.receivedBytes < 1000*len(ns), errors.Join(beforeErr, pauseErr, afterErr)
 	})

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/quorate/quorate/internal/link"
 	"github.com/quorate/quorate/node"
 )
 
@@ -48,18 +49,9 @@ func until(ctx context.Context, holds func() (bool, error)) error {
 		if ok, err := holds(); ok || err != nil {
 			return err
 		}
-		if err := pause(ctx, 10*time.Millisecond); err != nil {
+		if err := link.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 
@@ -68,7 +60,7 @@ func (s *site) upkeep(ctx context.Context, window time.Duration) ([]figure, erro
 	runtime.GC() // the set-up's garbage is not upkeep
 	before, beforeErr := s.nodes.usage(ctx)
 	start, clientBefore := time.Now(), ownCPU()
-	pauseErr := pause(ctx, window)
+	pauseErr := link.Sleep(ctx, window)
 	seconds, client := time.Since(start).Seconds(), ownCPU()-clientBefore
 	after, afterErr := s.nodes.usage(ctx)
 	return []figure{

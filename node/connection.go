@@ -8,12 +8,12 @@ import (
 	"net"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/quorate/quorate/internal/link"
+	"github.com/quorate/quorate/internal/wire"
 )
 
 // A connection is the go-redis client of one node.
@@ -87,17 +87,16 @@ type dialer struct {
 	tls     *tls.Config
 }
 
-// connect reports a failure as a connection that fails. Given an error, go-redis
-// would log it, and start a prober that sleeps on after Close.
+// connect reports a failure as a connection that fails; wire.Failed says why.
 func (d dialer) connect(_ context.Context, network, addr string) (net.Conn, error) {
 	if d.life.Err() != nil {
-		return failedConn{ErrClosed}, nil //nolint:nilerr // see above
+		return wire.Failed(&net.TCPAddr{}, ErrClosed), nil //nolint:nilerr // see above
 	}
 	ctx, cancel := context.WithTimeout(d.life, link.Patience)
 	defer cancel()
 	raw, err := d.dial(ctx, network, addr)
 	if err != nil {
-		return failedConn{err}, nil //nolint:nilerr // see above
+		return wire.Failed(&net.TCPAddr{}, err), nil //nolint:nilerr // see above
 	}
 	d.sockets.Add(1)
 	s := &socket{Conn: raw, closed: d.sockets.Done}
@@ -126,14 +125,3 @@ func (s *socket) shut() error {
 	defer s.closed()
 	return s.Conn.Close()
 }
-
-type failedConn struct{ err error }
-
-func (c failedConn) Read([]byte) (int, error)       { return 0, c.err }
-func (c failedConn) Write([]byte) (int, error)      { return 0, c.err }
-func (failedConn) Close() error                     { return nil }
-func (failedConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
-func (failedConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
-func (failedConn) SetDeadline(time.Time) error      { return nil }
-func (failedConn) SetReadDeadline(time.Time) error  { return nil }
-func (failedConn) SetWriteDeadline(time.Time) error { return nil }

@@ -3,7 +3,6 @@ package proptest
 import (
 	"context"
 	"net"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
@@ -19,7 +18,7 @@ func newRedisClient(addr string, dial func(context.Context) (net.Conn, error)) *
 		Dialer: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			conn, err := dial(ctx)
 			if err != nil {
-				conn = failedConn{addr: wire.Addr(addr), err: err}
+				conn = wire.Failed(wire.Addr(addr), err)
 			}
 			return conn, nil
 		},
@@ -29,19 +28,3 @@ func newRedisClient(addr string, dial func(context.Context) (net.Conn, error)) *
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
 }
-
-// failedConn reports a failed dial on first use. Told of the failure itself,
-// go-redis would log it and start a prober that Close does not join.
-type failedConn struct {
-	addr net.Addr
-	err  error
-}
-
-func (c failedConn) Read([]byte) (int, error)       { return 0, c.err }
-func (c failedConn) Write([]byte) (int, error)      { return 0, c.err }
-func (c failedConn) LocalAddr() net.Addr            { return c.addr }
-func (c failedConn) RemoteAddr() net.Addr           { return c.addr }
-func (failedConn) Close() error                     { return nil }
-func (failedConn) SetDeadline(time.Time) error      { return nil }
-func (failedConn) SetReadDeadline(time.Time) error  { return nil }
-func (failedConn) SetWriteDeadline(time.Time) error { return nil }

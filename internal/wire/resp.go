@@ -1,5 +1,5 @@
-// Package wire has what embedded nodes and faulty links share: the framing of
-// the Redis protocol (RESP), and the queue behind an in-memory connection.
+// Package wire has the parts of connections that are not sockets: the framing of
+// the Redis protocol (RESP), the queue behind an in-memory one, and a failed one.
 package wire
 
 import (
