@@ -24,9 +24,7 @@ type lane struct {
 	request link.Request
 	answer  link.Answer // written by the node's actor, before it sends the lane as a message
 
-	busy      bool
-	wave      uint64 // of its last batch
-	sentAt    clock.Time
+	wave      uint64     // of its last batch
 	haltUntil clock.Time // at the latest, so that hung nodes do not hold up a release
 
 	resumeAt clock.Time // after the node's mailbox was full
@@ -34,10 +32,10 @@ type lane struct {
 
 // departure returns when a node's next batch may leave.
 func (c *coordinator) departure(node int) clock.Time {
-	switch l := &c.lanes[node]; {
-	case l.busy || len(c.table.peers[node].outbox) == 0:
+	switch l, p := &c.lanes[node], &c.table.peers[node]; {
+	case p.busy() || len(p.outbox) == 0:
 		return clock.Never
-	case l.wave == c.wave && quorum.Lost(len(c.lanes), quorum.Count(c.lanes, func(l *lane) bool { return l.busy })):
+	case l.wave == c.wave && quorum.Lost(len(c.lanes), quorum.Count(c.table.peers, (*peer).busy)):
 		return max(l.resumeAt, l.haltUntil)
 	default:
 		return l.resumeAt
@@ -72,16 +70,17 @@ func (c *coordinator) dispatch(now clock.Time) {
 			l.resumeAt = now.Add(fullPause)
 			continue
 		}
-		c.wave, l.wave, l.busy, l.sentAt = wave, wave, true, now
+		c.wave, l.wave = wave, wave
 	}
 }
 
 func (l *lane) handle(c *coordinator, now clock.Time) {
-	l.busy, l.haltUntil = false, now.Add(max(now.Sub(l.sentAt), leastHalt))
-	switch a := &l.answer; {
+	a, p := &l.answer, &c.table.peers[l.answer.Node]
+	l.haltUntil = now.Add(max(now.Sub(p.stamp), leastHalt))
+	switch {
 	case a.Err != nil:
 		c.table.failed(a.Node, a.Err, a.Unsent, now)
-	case c.table.peers[a.Node].retiredAt != clock.Never:
+	case p.retiredAt != clock.Never:
 		c.table.replied(a.Node, link.ErrRetired, now)
 	default:
 		c.table.replied(a.Node, a.Standing.Distrust[link.Locks], now)

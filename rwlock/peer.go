@@ -26,6 +26,9 @@ type peer struct {
 	retiredAt clock.Time // grants asked for from then on do not count
 }
 
+// busy reports whether a batch is in flight.
+func (p *peer) busy() bool { return len(p.flight) > 0 }
+
 // A parcel is an order in flight.
 type parcel struct {
 	claim     *claim
@@ -47,7 +50,7 @@ func (t *table) enlist(node int, c *claim) {
 // by replied or failed.
 func (t *table) nextBatch(node int, now clock.Time) *store.LockBatch {
 	p := &t.peers[node]
-	if len(p.flight) > 0 || len(p.outbox) == 0 {
+	if p.busy() || len(p.outbox) == 0 {
 		return nil
 	}
 	t.load(node)
@@ -188,7 +191,7 @@ func (t *table) changed(node int, trouble error, retiredAt, now clock.Time) {
 
 // overdueAt returns when the batch in flight makes a node count as silent.
 func (t *table) overdueAt(p *peer) clock.Time {
-	if len(p.flight) == 0 || p.trouble != nil {
+	if !p.busy() || p.trouble != nil {
 		return clock.Never
 	}
 	return p.stamp.Add(t.overdue)
