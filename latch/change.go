@@ -114,13 +114,14 @@ func (l *Latch) Expect(ctx context.Context, total int) error {
 		return err
 	}
 	r, err := l.ask(ctx, &call{edit: register.Expect(l.header.Round, total), patient: true})
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case failure(r.view, l.header.Round) == nil && r.view.Round == l.header.Round && r.view.Count != total:
-		return l.wrap(fmt.Errorf("%w: it already expects %d", ErrCountMismatch, r.view.Count))
 	}
-	return l.wrap(failure(r.view, l.header.Round))
+	err = failure(r.view, l.header.Round)
+	if err == nil && r.view.Round == l.header.Round && r.view.Count != total {
+		err = fmt.Errorf("%w: it already expects %d", ErrCountMismatch, r.view.Count)
+	}
+	return l.wrap(err)
 }
 
 // Abort fails the round for everybody, with [ErrAborted] and reason, which may

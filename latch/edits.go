@@ -27,11 +27,13 @@ type editErrand struct {
 func (c *coordinator) sendEdits(w *watch, now clock.Time) {
 	calls := slices.DeleteFunc(append(w.edits, w.doubtful...), abandoned)
 	w.edits, w.doubtful = nil, nil
-	e := &editErrand{errand: errand{watch: w, calls: calls}, began: now}
-	if len(w.handles) > 0 && w.readAt <= now {
-		e.wanted = 1 // the handles
-	} else if len(calls) == 0 {
+	readDue := len(w.handles) > 0 && w.readAt <= now
+	if !readDue && len(calls) == 0 {
 		return
+	}
+	e := &editErrand{errand: errand{watch: w, calls: calls}, began: now}
+	if readDue {
+		e.wanted = 1 // the handles
 	}
 	w.readAt = clock.Never
 

@@ -59,7 +59,7 @@ type Latch struct {
 	mu        sync.Mutex
 	finished  bool // done or failed is closed
 	err       error
-	closed    bool       // only once finished, or Wait would take it for an outcome without an error
+	closed    bool
 	left      int        // at most so many arrivals are to come
 	unsettled []*arrival // of count-downs that failed, and may have counted
 }
@@ -107,9 +107,10 @@ func (l *Latch) Wait(ctx context.Context) (err error) {
 		defer func() { observe(l.name, g.Clock.Now().Sub(began), err) }()
 	}
 	if finished, _ := l.state(); finished {
-		return l.Err()
+		ctx = context.WithoutCancel(ctx) // an outcome goes before the end of ctx
+	} else {
+		l.coordinator.send((*interest)(l))
 	}
-	l.coordinator.send((*interest)(l))
 	select {
 	case <-l.done:
 		return nil
