@@ -16,6 +16,7 @@ import (
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/latch/scheduler"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/scope"
 	"github.com/quorate/quorate/node"
 )
 
@@ -37,6 +38,7 @@ type Option func(*settings)
 type settings struct {
 	ttl      time.Duration
 	deadline time.Time
+	scope    string
 }
 
 // WithTTL sets for how long the latch lives on once no handle keeps it alive:
@@ -46,6 +48,12 @@ func WithTTL(d time.Duration) Option { return func(s *settings) { s.ttl = d } }
 // WithDeadline fails the latch with [ErrDeadline], for everybody, if it has not
 // opened by t. Later rounds have the same deadline, until one has failed by it.
 func WithDeadline(t time.Time) Option { return func(s *settings) { s.deadline = t } }
+
+// WithScope gives the latch a scope, for code that is built on latches, as the recipes
+// are. It is part of the name, so calls that join the latch need it too. Latches of one
+// name in different scopes are unrelated, and the group's Observer hears only of those
+// that have none. A scope is up to 64 bytes, without a colon.
+func WithScope(name string) Option { return func(s *settings) { s.scope = name } }
 
 // New creates a latch that opens after count count-downs, or joins the one of
 // that name with its progress. If that has another count, the error is
@@ -87,7 +95,7 @@ func NewOpen(ctx context.Context, g *node.Group, name string, opts ...Option) (*
 }
 
 // Attach joins the current round of an existing latch, or returns [ErrNotFound].
-// It creates nothing, so valid options have no effect.
+// It creates nothing, so of the options only [WithScope] has an effect.
 func Attach(ctx context.Context, g *node.Group, name string, opts ...Option) (*Latch, error) {
 	return createOrJoin(ctx, g, name, nil, nil, opts)
 }
@@ -114,6 +122,10 @@ func createOrJoin(
 	if s.ttl < quorum.MinLease {
 		return nil, fmt.Errorf("%w: WithTTL is %v; use at least %v, or Forever", node.ErrConfig, s.ttl, quorum.MinLease)
 	}
+	if err := scope.Check(s.scope); err != nil {
+		return nil, err
+	}
+	name = scope.Join(s.scope, name)
 	d, err := driverOf(group)
 	if err != nil {
 		return nil, wrap(name, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/scope"
 	"github.com/quorate/quorate/node"
 )
 
@@ -93,6 +94,7 @@ func (l *Latch) superseded(v *register.View) error {
 // An Info is a snapshot of one round of a latch.
 type Info struct {
 	Name     string
+	Scope    string // from WithScope
 	Round    uint64
 	Count    int // the total, or -1 before Expect
 	Arrived  int
@@ -115,9 +117,9 @@ func (l *Latch) Inspect(ctx context.Context) (Info, error) {
 	return *describe(l.driver.group, l.handle.Name, v), nil
 }
 
-// List yields, sorted by name, the latches of g's namespace. It reads them a page
-// at a time, and stops after any error but that of a single damaged name. It keeps
-// none alive, and its figures may be a little behind those of Inspect.
+// List yields, sorted by scope and name, the latches of g's namespace. It reads them
+// a page at a time, and stops after any error but that of a single damaged name. It
+// keeps none alive, and its figures may be a little behind those of Inspect.
 func List(ctx context.Context, g *node.Group) iter.Seq2[Info, error] {
 	group := quorum.GroupOf(g)
 	client := register.NewClient(group)
@@ -136,7 +138,6 @@ func List(ctx context.Context, g *node.Group) iter.Seq2[Info, error] {
 
 func describe(g *quorum.Group, name string, v *register.View) *Info {
 	info := &Info{
-		Name:    name,
 		Round:   v.Round.Number - v.FirstRound,
 		Count:   v.Count,
 		Arrived: min(v.Arrived, v.Count),
@@ -145,6 +146,7 @@ func describe(g *quorum.Group, name string, v *register.View) *Info {
 		Err:     failure(v, v.Round),
 		TTL:     v.TTL,
 	}
+	info.Scope, info.Name = scope.Split(name)
 	if v.Count == record.UnknownCount {
 		info.Count = -1
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/latch/scheduler"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/scope"
 	"github.com/quorate/quorate/node"
 )
 
@@ -214,5 +215,5 @@ func wrap(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("latch %q: %w", name, err)
+	return fmt.Errorf("%s: %w", scope.Describe("latch", name), err)
 }

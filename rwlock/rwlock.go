@@ -20,6 +20,7 @@ import (
 	"github.com/quorate/quorate/internal/lock"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/scope"
 	"github.com/quorate/quorate/node"
 )
 
@@ -40,7 +41,8 @@ var (
 // concurrent use; goroutines that share one exclude each other like any others.
 type RWLock struct {
 	group      *quorum.Group
-	name       string
+	name       string // as it is stored, with its scope
+	scope      string
 	readLease  time.Duration
 	writeLease time.Duration
 	maxHold    time.Duration
@@ -79,6 +81,11 @@ func WithMaxHold(d time.Duration) Option {
 // writes. A write lease cannot nest in a read lease.
 func Reentrant() Option { return func(m *RWLock) { m.reentrant = true } }
 
+// WithScope gives the lock a scope, for code that is built on locks, as the recipes
+// are. Locks of one name in different scopes are unrelated, and the group's Observer
+// hears only of those that have none. A scope is up to 64 bytes, without a colon.
+func WithScope(s string) Option { return func(m *RWLock) { m.scope = s } }
+
 func (m *RWLock) checkLease(option string, d time.Duration) time.Duration {
 	if m.group != nil && (d < quorum.MinLease || d > m.group.Lease) {
 		m.err = cmp.Or(m.err, fmt.Errorf("%w: %s is %v; use at least %v and at most the group's Lease, %v",
@@ -90,11 +97,13 @@ func (m *RWLock) checkLease(option string, d time.Duration) time.Duration {
 // New returns the lock of the given name, which is any 1 to 1,024 bytes. It does
 // no I/O. If an argument is wrong, every method says so with [node.ErrConfig].
 func New(g *node.Group, name string, opts ...Option) *RWLock {
-	m := &RWLock{group: quorum.GroupOf(g), name: name}
+	m := &RWLock{group: quorum.GroupOf(g)}
 	m.err = cmp.Or(quorum.CheckGroup(m.group), errs.CheckName("lock's name", name))
 	for _, opt := range opts {
 		opt(m)
 	}
+	m.err = cmp.Or(m.err, scope.Check(m.scope))
+	m.name = scope.Join(m.scope, name)
 	return m
 }
 
@@ -218,4 +227,6 @@ func (m *RWLock) nestIn(ctx context.Context, outer *Lease, mode queue.Mode) (*Le
 	return lease, nil
 }
 
-func wrap(name string, err error) error { return fmt.Errorf("lock %q: %w", name, err) }
+func wrap(name string, err error) error {
+	return fmt.Errorf("%s: %w", scope.Describe("lock", name), err)
+}

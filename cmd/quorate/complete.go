@@ -18,16 +18,17 @@ const completionTime = time.Second
 
 // completeLock completes a lock's NAME, and later arguments as rest says.
 func completeLock(s *settings, rest cobra.ShellCompDirective) cobra.CompletionFunc {
-	return completeName(s, rwlock.List, func(info rwlock.Info) string { return info.Name }, rest)
+	nameOf := func(info rwlock.Info) (scope, name string) { return "", info.Name }
+	return completeName(s, rwlock.List, nameOf, rest)
 }
 
 func completeLatch(s *settings) cobra.CompletionFunc {
-	nameOf := func(info latch.Info) string { return info.Name }
+	nameOf := func(info latch.Info) (scope, name string) { return info.Scope, info.Name }
 	return completeName(s, latch.List, nameOf, cobra.ShellCompDirectiveNoFileComp)
 }
 
 func completeName[Info any](s *settings, list func(context.Context, *node.Group) iter.Seq2[Info, error],
-	nameOf func(Info) string, rest cobra.ShellCompDirective,
+	nameOf func(Info) (scope, name string), rest cobra.ShellCompDirective,
 ) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		if len(args) > 0 {
@@ -42,8 +43,9 @@ func completeName[Info any](s *settings, list func(context.Context, *node.Group)
 				if err != nil {
 					return err
 				}
-				name := nameOf(info)
-				if strings.HasPrefix(name, prefix) && plainWord(name) {
+				scope, name := nameOf(info)
+				matches := scope == "" && strings.HasPrefix(name, prefix)
+				if matches && plainWord(name) {
 					names = append(names, name)
 				}
 			}

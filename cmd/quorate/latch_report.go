@@ -22,6 +22,7 @@ const (
 
 type latchReport struct {
 	Name       string     `json:"name"`
+	Scope      string     `json:"scope,omitempty"`
 	State      latchState `json:"state"`
 	Error      string     `json:"error,omitempty"`
 	Round      uint64     `json:"round"`
@@ -40,6 +41,7 @@ type latchReport struct {
 func newLatchReport(info latch.Info) latchReport {
 	r := latchReport{
 		Name:     info.Name,
+		Scope:    info.Scope,
 		State:    stateWaiting,
 		Error:    errorText(info.Err),
 		Round:    info.Round,

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"strconv"
@@ -63,6 +64,6 @@ func (r listReport) writeText(w io.Writer) {
 		row(w, "lock", lock.Name, state)
 	}
 	for _, l := range r.Latches {
-		row(w, "latch", l.Name, l.summary())
+		row(w, cmp.Or(l.Scope, "latch"), l.Name, l.summary())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/actor"
+	"github.com/quorate/quorate/internal/scope"
 )
 
 const (
@@ -51,31 +52,41 @@ func (h *Hooks) WatchesLocks() bool {
 }
 
 // LockWaited runs the hook on the caller's goroutine, which must hold no lock.
-func (h *Hooks) LockWaited(name string, write bool, waited time.Duration, err error) {
-	if h.observer.LockWaited != nil {
+func (h *Hooks) LockWaited(stored string, write bool, waited time.Duration, err error) {
+	name, observed := observedName(stored)
+	if observed && h.observer.LockWaited != nil {
 		h.observe(func() { h.observer.LockWaited(name, write, waited, err) })
 	}
 }
 
 // LeaseUnlocked runs LeaseEnded on the caller's goroutine, which must hold no lock.
-func (h *Hooks) LeaseUnlocked(name string, write bool, held time.Duration) {
-	if h.observer.LeaseEnded != nil {
+func (h *Hooks) LeaseUnlocked(stored string, write bool, held time.Duration) {
+	name, observed := observedName(stored)
+	if observed && h.observer.LeaseEnded != nil {
 		h.observe(func() { h.observer.LeaseEnded(name, write, held, nil) })
 	}
 }
 
 // LatchWaited runs the hook on the caller's goroutine, which must hold no lock.
-func (h *Hooks) LatchWaited(name string, waited time.Duration, err error) {
-	if h.observer.LatchWaited != nil {
+func (h *Hooks) LatchWaited(stored string, waited time.Duration, err error) {
+	name, observed := observedName(stored)
+	if observed && h.observer.LatchWaited != nil {
 		h.observe(func() { h.observer.LatchWaited(name, waited, err) })
 	}
 }
 
 // LeaseLost queues LeaseEnded, and never waits.
-func (h *Hooks) LeaseLost(name string, write bool, held time.Duration, cause error) {
-	if h.observer.LeaseEnded != nil {
+func (h *Hooks) LeaseLost(stored string, write bool, held time.Duration, cause error) {
+	name, observed := observedName(stored)
+	if observed && h.observer.LeaseEnded != nil {
 		_ = h.observations.TryTell(func() { h.observer.LeaseEnded(name, write, held, cause) })
 	}
+}
+
+// observedName returns the name for a hook. Those with a scope are a recipe's, and get none.
+func observedName(stored string) (name string, observed bool) {
+	in, name := scope.Split(stored)
+	return name, in == ""
 }
 
 // NodeChanged queues the hook, and never waits.
