@@ -139,22 +139,27 @@ func (m *RWLock) RDo(ctx context.Context, fn func(context.Context) error) error 
 	return m.do(ctx, queue.Read, fn)
 }
 
-func (m *RWLock) do(ctx context.Context, mode queue.Mode, fn func(context.Context) error) (err error) {
+func (m *RWLock) do(ctx context.Context, mode queue.Mode, fn func(context.Context) error) error {
 	lease, err := m.acquire(ctx, mode, false)
 	if err != nil {
 		return err
 	}
+	return lease.Do(ctx, fn)
+}
+
+// Do is the rest of [RWLock.Do] for a lease that you have already: it runs fn, and unlocks.
+func (l *Lease) Do(ctx context.Context, fn func(context.Context) error) (err error) {
 	defer func() {
-		_ = lease.unlock(ctx, true) // whatever keeps it from the nodes takes nothing from work that is done
-		loss := lease.Err()
+		_ = l.unlock(ctx, true) // whatever keeps it from the nodes takes nothing from work that is done
+		loss := l.Err()
 		if errors.Is(loss, ErrLost) && !errors.Is(err, loss) { // a nested Do may have returned it already
 			err = errors.Join(err, loss)
 		}
 	}()
-	working, cancel := newContext(ctx, lease)
-	lease.state.mu.Lock()
-	lease.bindLocked(cancel)
-	lease.state.mu.Unlock()
+	working, cancel := newContext(ctx, l)
+	l.state.mu.Lock()
+	l.bindLocked(cancel)
+	l.state.mu.Unlock()
 	return fn(working)
 }
 
@@ -197,17 +202,25 @@ func (m *RWLock) request(ctx context.Context, mode queue.Mode, try bool) (*Lease
 // nest deals with a context that comes from a live lease on this lock. For any
 // other it returns nothing.
 func (m *RWLock) nest(ctx context.Context, mode queue.Mode) (*Lease, error) {
-	for outer, ok := FromContext(ctx); ok; outer, ok = FromContext(outer.parent) {
-		sameLock := outer.state.request.Name == m.name && m.group.Overlaps(outer.state.driver.group)
-		if !sameLock {
-			continue
-		}
+	for outer, ok := m.FromContext(ctx); ok; outer, ok = m.FromContext(outer.parent) {
 		lease, err := m.nestIn(ctx, outer, mode)
 		if lease != nil || err != nil {
 			return lease, err
 		}
 	}
 	return nil, nil
+}
+
+// FromContext returns the innermost lease on this lock from whose context ctx is
+// derived. It finds each of the leases of [DoAll].
+func (m *RWLock) FromContext(ctx context.Context) (*Lease, bool) {
+	for outer, ok := FromContext(ctx); ok; outer, ok = FromContext(outer.parent) {
+		sameName := m.err == nil && outer.state.request.Name == m.name
+		if sameName && m.group.Overlaps(outer.state.driver.group) {
+			return outer, true
+		}
+	}
+	return nil, false
 }
 
 func (m *RWLock) nestIn(ctx context.Context, outer *Lease, mode queue.Mode) (*Lease, error) {

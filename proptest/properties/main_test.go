@@ -66,6 +66,9 @@ var properties = []property{
 	{"latch-races", latchRacesProperty, shares{3: 6, 5: 1}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
 	{"rival-creators", rivalCreatorsProperty, shares{3: 3}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
 
+	{"doall", doAllProperty, shares{1: 1, 3: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
+	{"semaphore", semaphoreProperty, shares{1: 1, 3: 2, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
+
 	{"many-groups", manyGroupsProperty, shares{1: 1, 3: 1}, proptest.Options{MoreFaults: allFaults, Configure: drawLease, Clients: 8, MaxFaults: 20}},
 	{"short-lived", shortLivedProperty, shares{1: 1, 3: 3, 5: 1}, proptest.Options{MoreFaults: allFaults}},
 	{"wrong-list", wrongListProperty, shares{3: 3, 5: 1}, proptest.Options{Faults: mildFaults, MaxFaults: 3, Clients: 2}},

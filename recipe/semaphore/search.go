@@ -1,0 +1,109 @@
+package semaphore
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quorate/quorate/rwlock"
+)
+
+const (
+	// sampleSize is how many permits are asked about before all of them are. If a tenth
+	// of them are free, it nearly always has one.
+	sampleSize = 32
+	// maxReads is how many are asked about at once, so that other calls need not wait long.
+	maxReads = 256
+)
+
+// await gets a permit for the first in the queue.
+func (s *Semaphore) await(ctx context.Context) (*rwlock.Lease, error) {
+	if s.permits > sampleSize {
+		lease, _ := s.search(ctx, sampleSize) // an error that lasts comes again below
+		if lease != nil {
+			return lease, nil
+		}
+	}
+	return s.awaitAny(ctx)
+}
+
+// awaitAny waits for all permits at once, and keeps the first that comes.
+func (s *Semaphore) awaitAny(ctx context.Context) (*rwlock.Lease, error) {
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	type result struct {
+		lease *rwlock.Lease
+		err   error
+	}
+	results := make(chan result, s.permits)
+	var waiters sync.WaitGroup
+	for number := range s.permits {
+		waiters.Go(func() {
+			lease, err := s.permit(number).Lock(waiting)
+			if !isTaken(err) { // by the caller itself
+				results <- result{lease: lease, err: err}
+				stop()
+			}
+		})
+	}
+	waiters.Wait()
+	close(results)
+
+	first, ok := <-results
+	if !ok {
+		return nil, s.wrap(rwlock.ErrAlreadyHeld)
+	}
+	for later := range results {
+		giveBack(ctx, later.lease)
+	}
+	return first.lease, first.err
+}
+
+// search takes a free permit among so many random ones, or returns nothing.
+func (s *Semaphore) search(ctx context.Context, among int) (*rwlock.Lease, error) {
+	numbers := rand.Perm(s.permits)[:among]
+	sample := numbers[:min(among, sampleSize)]
+	lease, err := s.takeFree(ctx, sample)
+	if lease != nil || err != nil {
+		return lease, err
+	}
+	return s.takeFree(ctx, numbers[len(sample):])
+}
+
+// takeFree tries one permit at a time: a second that it won would look taken to other tries.
+func (s *Semaphore) takeFree(ctx context.Context, numbers []int) (*rwlock.Lease, error) {
+	for {
+		free, err := s.freeAmong(ctx, numbers)
+		if len(free) == 0 {
+			return nil, err
+		}
+		lease, err := s.try(ctx, free[0])
+		if lease != nil || err != nil {
+			return lease, err
+		}
+		numbers = free[1:]
+	}
+}
+
+func (s *Semaphore) freeAmong(ctx context.Context, numbers []int) (free []int, err error) {
+	busy := make([]bool, len(numbers))
+	readers, ctx := errgroup.WithContext(ctx)
+	readers.SetLimit(maxReads)
+	for i, number := range numbers {
+		readers.Go(func() (err error) {
+			busy[i], err = s.permit(number).Busy(ctx)
+			return err
+		})
+	}
+	if err := readers.Wait(); err != nil {
+		return nil, err
+	}
+	for i, number := range numbers {
+		if !busy[i] {
+			free = append(free, number)
+		}
+	}
+	return free, nil
+}
