@@ -1,10 +1,12 @@
 package node_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"github.com/quorate/quorate/internal/testkit/redisproc"
 	"github.com/quorate/quorate/internal/testkit/site"
 	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/rwlock"
 )
 
 func ExampleConfig_credentials() {
@@ -90,4 +93,72 @@ func TestCredentialsThatMisbehave(t *testing.T) {
 	connect(t, wrong)
 	wrong.Password = secret
 	wantError(t, refusal(t, wrong), node.ErrConfig, "Credentials", "Password")
+}
+
+// Hosted servers close a connection when its token expires. An empty token, as from a
+// file that is being replaced, makes one that is not logged in.
+func TestTokensThatExpire(t *testing.T) {
+	t.Parallel()
+	server := redisproc.Start(t, "--requirepass", secret)
+	admin := func(args ...any) { site.Must(t, server.Admin().Do(t.Context(), args...).Err()) }
+	var token atomic.Pointer[string]
+	expire := func(next string) {
+		admin("ACL", "SETUSER", "app", "on", "resetpass", ">"+next, "~*", "&*", "+@all")
+		token.Store(&next)
+		admin("CLIENT", "KILL", "USER", "app")
+	}
+	awaitSubscription := func() {
+		site.Eventually(t, "the group subscribes", func() bool {
+			return len(site.Value(server.Admin().PubSubChannels(t.Context(), "*").Result())(t)) > 0
+		})
+	}
+	cfg := node.Config{Addrs: []string{server.Addr()}, Credentials: func(context.Context) (string, string, error) {
+		return "app", *token.Load(), nil
+	}}
+	expire("first")
+	site.Must(t, node.Init(site.Context(t), cfg))
+	g := connect(t, cfg)
+	work := startWork(t, g)
+
+	expire("second")
+	awaitSubscription()
+	site.Must(t, usable(site.Context(t), g, "after the first expiry"))
+
+	token.Store(new(""))
+	admin("CLIENT", "KILL", "USER", "app")
+	awaitNode(t, g, 0, func(n node.NodeStatus) bool { return strings.Contains(fmt.Sprint(n.Err), "wants a password") })
+	expire("third")
+	awaitSubscription()
+	awaitService(t, g)
+	work.finish(t, connect(t, cfg))
+}
+
+// An expiringConn stands for a proxy that keeps a connection open when its token has
+// expired, and refuses its scripts.
+type expiringConn struct {
+	net.Conn
+	expired func() bool
+}
+
+func (c expiringConn) Write(request []byte) (int, error) {
+	if !c.expired() || !bytes.Contains(request, []byte("evalsha")) {
+		return c.Conn.Write(request)
+	}
+	_, err := c.Conn.Write([]byte(`EVAL "return {err='NOAUTH Authentication required.'}" 0` + "\r\n"))
+	return len(request), err
+}
+
+func TestConnectionThatIsLoggedOutIsReplaced(t *testing.T) {
+	t.Parallel()
+	var expiries atomic.Int32
+	cfg := node.Config{Addrs: []string{redisproc.Start(t).Addr()}}
+	cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		before := expiries.Load()
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return expiringConn{Conn: conn, expired: func() bool { return expiries.Load() > before }}, err
+	}
+	site.Must(t, node.Init(site.Context(t), cfg))
+	g := connect(t, cfg)
+	expiries.Add(1)
+	site.Must(t, cycle(site.Context(t), rwlock.New(g, "name")))
 }

@@ -56,6 +56,7 @@ func noRetryOptions(server *redis.Options) *redis.Options {
 func (c *ownedConn) Process(_ context.Context, cmd redis.Cmder) error {
 	ctx := context.Background()
 	if err := c.client.Process(ctx, cmd); err != nil {
+		dropIfLoggedOut(ctx, c.client, err)
 		return explainSentinel(ctx, c.client, err)
 	}
 	return nil
