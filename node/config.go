@@ -48,6 +48,11 @@ type Config struct {
 	// locks to survive the loss of most nodes at once, all set the same or none does.
 	Lease time.Duration
 
+	// WaitForQuorum makes Connect keep trying until its context ends, for a service
+	// that may start before its servers. Init likewise waits for all nodes. An
+	// ErrConfig still ends either at once.
+	WaitForQuorum bool
+
 	// Logger gets one record for each change that an operator should know of.
 	// The default is silence.
 	Logger *slog.Logger
@@ -64,7 +69,8 @@ type Config struct {
 
 	// Credentials, if set, takes the place of Username and Password. It is asked
 	// for each new connection, so a password may change under a running group. It
-	// is called concurrently. If it fails, the node is down until the next attempt.
+	// is called concurrently, and should keep a token that is slow to fetch. If it
+	// fails, the node is down until the next attempt.
 	Credentials func(context.Context) (username, password string, err error)
 
 	// TLS, if set, is used for all entries of Addrs except unix sockets.

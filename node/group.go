@@ -63,7 +63,8 @@ type Group struct {
 }
 
 // Connect returns a group once a majority of the nodes has answered. The context
-// bounds only the connecting.
+// bounds only the connecting. Without a majority it returns [ErrNoQuorum], or keeps
+// trying if Config.WaitForQuorum is set.
 //
 // A node that is new, or may have lost data, counts for no lock or token for one
 // lease. So a first start has no locks for that long, unless [Init] has come
@@ -89,7 +90,7 @@ func join(ctx context.Context, cfg Config, isInit bool) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.handshake(ctx, cfg.Lease); err != nil {
+	if err := g.handshake(ctx, &cfg); err != nil {
 		g.disconnect()
 		return nil, err
 	}
@@ -128,26 +129,62 @@ func newGroup(cfg *Config, isInit bool) (*Group, error) {
 
 // handshake is the talking part of Connect: it subscribes, checks the permissions,
 // starts the namespace if it is new, and sets the group's lease.
-func (g *Group) handshake(ctx context.Context, wanted time.Duration) error {
-	for _, n := range g.nodes {
-		g.subscribers.Go(func() { n.subscriber.run(g.lifetime) })
+func (g *Group) handshake(ctx context.Context, cfg *Config) error {
+	subscribeAndJoin := g.joinOnce
+	if cfg.WaitForQuorum {
+		subscribeAndJoin = g.joinWithRetries
 	}
 	began := g.inner.Clock.Now()
-	lease, answered, err := g.membership.Join(ctx)
+	lease, answered, err := subscribeAndJoin(ctx)
 	if err == nil {
 		err = g.awaitSubscriptions(ctx, answered)
 	}
+	interrupted := err != nil && errors.Is(err, ctx.Err())
 	switch {
-	case err != nil && errors.Is(err, ctx.Err()):
+	case interrupted && !errors.Is(err, ErrNoQuorum):
 		return g.inner.ContextError(ctx, quorum.Locks, began)
 	case err != nil:
 		return err
-	case wanted > lease:
+	case cfg.Lease > lease:
 		return fmt.Errorf("%w: Config.Lease is %v, but the namespace was started with %v; "+
-			"use that or less, or another Namespace", ErrConfig, wanted, lease)
+			"use that or less, or another Namespace", ErrConfig, cfg.Lease, lease)
 	}
-	g.inner.Lease = cmp.Or(wanted, lease)
+	g.inner.Lease = cmp.Or(cfg.Lease, lease)
 	return nil
+}
+
+// joinOnce subscribes while it joins, which saves a round trip.
+func (g *Group) joinOnce(ctx context.Context) (lease time.Duration, answered []int, err error) {
+	g.startSubscribers()
+	return g.membership.Join(ctx)
+}
+
+// joinWithRetries outlasts the want of a majority. It subscribes only afterwards, so
+// that each subscriber's first result says whether its node permits that.
+func (g *Group) joinWithRetries(ctx context.Context) (lease time.Duration, answered []int, err error) {
+	pauses := clock.NewBackOff(minBackOff, maxBackOff)
+	var noQuorum error // of the last attempt
+	for {
+		lease, answered, err = g.membership.Join(ctx)
+		switch {
+		case err == nil:
+			g.startSubscribers()
+			return lease, answered, nil
+		case errors.Is(err, ErrNoQuorum) && !errs.Permanent(err):
+			noQuorum = err
+		case errors.Is(err, ctx.Err()) && noQuorum != nil:
+			return 0, nil, fmt.Errorf("%w: %w", err, noQuorum)
+		default:
+			return 0, nil, err
+		}
+		_ = clock.Sleep(ctx, pauses.NextBackOff()) // if it is cut short, so is the next attempt
+	}
+}
+
+func (g *Group) startSubscribers() {
+	for _, n := range g.nodes {
+		g.subscribers.Go(func() { n.subscriber.run(g.lifetime) })
+	}
 }
 
 // awaitSubscriptions returns an error if one of the given nodes forbids the subscription.

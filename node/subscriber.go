@@ -30,6 +30,7 @@ type subscriber struct {
 	firstAttempt     sync.Once
 	backOff          backoff.BackOff
 	subscribedBefore bool
+	isSubscribed     bool
 	refusalLogged    bool
 }
 
@@ -87,12 +88,17 @@ func (s *subscriber) subscribed() {
 		g.membership.ProbeSoon()
 	}
 	s.subscribedBefore = true
+	s.isSubscribed = true
 	g.inner.NodeChanged(s.node.index)
 }
 
 func (s *subscriber) failed(err error) {
 	g := s.node.group
 	s.firstAttempt.Do(func() { s.firstResult <- err })
+	if s.isSubscribed { // the node may be down, which an idle group's Ready would show only later
+		s.isSubscribed = false
+		g.membership.ProbeSoon()
+	}
 	if errors.Is(err, ErrConfig) && !s.refusalLogged {
 		s.refusalLogged = true
 		g.inner.Hooks.Log(slog.LevelWarn, "node refuses the subscription, so waiters will poll",

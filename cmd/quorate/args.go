@@ -24,12 +24,14 @@ const (
 type timeFlag struct {
 	time.Duration
 	set   bool
+	typed bool          // it is not a default
 	spent time.Duration // on earlier steps of the command
 }
 
 func (f *timeFlag) Set(text string) (err error) {
 	f.Duration, err = parseTime(text)
 	f.set = true
+	f.typed = true
 	return err
 }
 

@@ -156,7 +156,7 @@ func confirm(ctx context.Context, out *printer, name string, l *latch.Latch) err
 
 // withLatch runs use on an existing latch. Closing the group closes the handle.
 func (s *settings) withLatch(ctx context.Context, name string, timeout *timeFlag, use func(*latch.Latch) error) error {
-	return s.withSession(ctx, func(c *session) error {
+	return s.withSessionWithin(ctx, timeout, func(c *session) error {
 		stopExplaining := c.explainWaits(ctx, latchProbe(name))
 		defer stopExplaining()
 		l, err := retryUntilQuorum(ctx, timeout, func() (*latch.Latch, error) {

@@ -53,7 +53,7 @@ so every party may run this. With others, the exit code is 65.`,
 		if err != nil {
 			return err
 		}
-		return s.withSession(cmd.Context(), func(c *session) error {
+		return s.withSessionWithin(cmd.Context(), timeout, func(c *session) error {
 			ctx, cancel := timeout.bound(cmd.Context())
 			defer cancel()
 			stopExplaining := c.explainWaits(ctx, latchProbe(args[0]))

@@ -69,7 +69,8 @@ is waited out, also with -n, unless -w ends first.`,
 			if help {
 				return cmd.Help()
 			}
-			return s.withSession(cmd.Context(), func(c *session) error { return r.run(cmd.Context(), c) })
+			ctx := cmd.Context()
+			return s.withSessionWithin(ctx, &r.timeout, func(c *session) error { return r.run(ctx, c) })
 		},
 		Version: version(),
 	}

@@ -21,7 +21,7 @@ Nobody enters until they have released the lock or their leases have run out.`,
 	out := newPrinter(cmd)
 	timeout := newWriteTimeout(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return s.withSession(cmd.Context(), func(c *session) error {
+		return s.withSessionWithin(cmd.Context(), timeout, func(c *session) error {
 			ctx := cmd.Context()
 			stopExplaining := c.explainWaits(ctx, lockProbe(args[0]))
 			defer stopExplaining()

@@ -28,6 +28,11 @@ type session struct {
 
 // withSession runs use on a connected group.
 func (s *settings) withSession(ctx context.Context, use func(*session) error) error {
+	return s.withSessionWithin(ctx, &timeFlag{}, use)
+}
+
+// withSessionWithin is withSession for a subcommand that has -w.
+func (s *settings) withSessionWithin(ctx context.Context, timeout *timeFlag, use func(*session) error) error {
 	cfg, err := s.config()
 	if err != nil {
 		return err
@@ -39,7 +44,7 @@ func (s *settings) withSession(ctx context.Context, use func(*session) error) er
 		default:
 		}
 	}
-	c.group, err = node.Connect(ctx, cfg)
+	c.group, err = connectWithin(ctx, cfg, timeout)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,49 @@
+package node_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/quorate/quorate/internal/testkit/embedded"
+	"github.com/quorate/quorate/node"
+)
+
+func ExampleConfig_waitForQuorum() {
+	servers := embedded.NewCluster(1)
+	defer servers.Close()
+	servers[0].Kill()
+	time.AfterFunc(50*time.Millisecond, servers[0].RestartEmpty) // it starts after the service
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	g, err := node.Connect(ctx, node.Config{Addrs: servers.Addrs(), Dial: servers.Dial, WaitForQuorum: true})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer g.Close()
+	fmt.Println("connected")
+	// Output: connected
+}
+
+func ExampleGroup_Ready() {
+	servers := embedded.NewCluster(3)
+	defer servers.Close()
+	ctx := context.Background()
+	cfg := node.Config{Addrs: servers.Addrs(), Dial: servers.Dial}
+	declare(ctx, cfg)
+	servers[0].Kill() // two of three are enough
+	g, err := node.Connect(ctx, cfg)
+	if err != nil {
+		log.Panic(err)
+	}
+
+	fmt.Println("ready:", g.Ready() == nil)
+	_ = g.Close()
+	fmt.Println("closed:", errors.Is(g.Ready(), node.ErrClosed))
+	// Output:
+	// ready: true
+	// closed: true
+}

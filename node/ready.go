@@ -1,0 +1,26 @@
+package node
+
+import "github.com/quorate/quorate/internal/quorum"
+
+// Ready returns nil while a majority of the nodes is in service, and otherwise
+// [ErrNoQuorum] with each node's cause, or [ErrClosed].
+//
+// It answers from memory and never waits, so it suits a readiness probe. Even an
+// idle group learns within seconds that a node is dead or hung.
+func (g *Group) Ready() error {
+	if g.lifetime.Err() != nil {
+		return ErrClosed
+	}
+	causes := make([]error, len(g.nodes))
+	outOfService := 0
+	for i, n := range g.nodes {
+		causes[i] = n.State().OutOfService()
+		if causes[i] != nil {
+			outOfService++
+		}
+	}
+	if quorum.MajorityImpossible(len(g.nodes), outOfService) {
+		return g.inner.Failure(causes)
+	}
+	return nil
+}
