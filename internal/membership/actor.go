@@ -6,6 +6,7 @@ import (
 	"github.com/quorate/quorate/actor"
 	"github.com/quorate/quorate/internal/membership/planner"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/script"
 )
 
 // A message is one of the two types below. Its sender waits for the answer.
@@ -20,7 +21,8 @@ type batchEnded struct {
 // probeEnded asks what to do after a probe of the nodes.
 type probeEnded struct {
 	answered    []int
-	withLatches []int // those that have said that they store some
+	withLatches []int                     // those that have said that they store some
+	oldClients  map[int]*script.OldClient // by node
 	reply       chan<- nextSteps
 }
 
@@ -67,6 +69,9 @@ func (o *viewOwner) observe(observation Observation) {
 func (o *viewOwner) plan(probe probeEnded) nextSteps {
 	for _, node := range probe.withLatches {
 		o.view.ObserveLatches(node)
+	}
+	for node, found := range probe.oldClients {
+		o.view.ObserveOldClient(node, found)
 	}
 	plan := o.view.Plan(probe.answered, o.membership.group.Clock.Now())
 	o.publish()

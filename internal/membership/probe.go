@@ -119,6 +119,11 @@ func (m *Membership) runProbe(ctx context.Context, p probe) (probeResult, error)
 		return probeResult{}, err
 	}
 
+	oldClients := m.findOldClients(ctx, replies)
+	if err := ctx.Err(); err != nil {
+		return probeResult{}, err
+	}
+
 	var result probeResult
 	for _, n := range m.group.Nodes {
 		result.causes = append(result.causes, cmp.Or(n.State().Down, quorum.NoReply(quorum.Timeout)))
@@ -136,7 +141,7 @@ func (m *Membership) runProbe(ctx context.Context, p probe) (probeResult, error)
 	slices.Sort(result.answered)
 
 	reply := make(chan nextSteps, 1)
-	ended := probeEnded{answered: result.answered, withLatches: withLatches, reply: reply}
+	ended := probeEnded{answered: result.answered, withLatches: withLatches, oldClients: oldClients, reply: reply}
 	// The actor outlives every probe, and answers at once.
 	result.nextSteps, _ = actor.Ask[message](context.Background(), m.actor, ended, reply)
 	m.longestRoundTrip.Store(int64(result.longestRoundTrip))

@@ -178,7 +178,7 @@ func TestRollbackIsNoticedByTheBatchNumber(t *testing.T) {
 func TestNewerFormatIsErrConfig(t *testing.T) {
 	t.Parallel()
 	n := scriptnode.Start(t)
-	const newer = "2 whatever comes next"
+	const newer = "3 whatever comes next"
 	n.Must(n.HSet(t.Context(), scriptnode.Hash, "marker", newer).Err())
 	if _, err := n.Send(1, scriptnode.OneCommand("a", queue.Wait, queue.Write, scriptnode.KeyOf(1)).Call()); !errors.Is(err, errs.ErrConfig) {
 		t.Errorf("got %v", err)

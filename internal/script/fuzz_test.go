@@ -53,7 +53,7 @@ func FuzzReply(f *testing.F) {
 func FuzzMarker(f *testing.F) {
 	f.Add(sampleMarker, `{"nodes":3,"lease":30000000000,"founders":["a-1"],"retired":[{"who":"b-2","at":5}]}`)
 	f.Add(sampleMarker, `{"lease":-1}`)
-	f.Add("2 newer", "")
+	f.Add("3 newer", "")
 	f.Add("1 short 0 0 0 0 0", "[")
 	f.Fuzz(func(t *testing.T, text, metadata string) {
 		m, err := parseMarker(text, metadata)

@@ -38,6 +38,12 @@ func ownLibrary(sweepModules map[Prefix]string) Library {
 		"ERROR_PREFIX":      Text(errorPrefix),
 		"UNSUPPORTED":       Text(unsupported),
 
+		"OLD_VERSION":     Number(oldVersion),
+		"OLD_SEQ_SIZE":    Number(oldSeqSize),
+		"OLD_LOCK_PREFIX": Text(oldLockPrefix),
+		"SCANS_PER_PAGE":  Number(scansPerPage),
+		"SCAN_SIZE":       Number(scanSize),
+
 		"FORMAT_VERSION": Number(Version),
 		"REPLID_SIZE":    Number(replidSize),
 		"HASH_KEY":       Text(hashKey),

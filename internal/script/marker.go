@@ -12,7 +12,7 @@ import (
 )
 
 // Version is the version of the stored format.
-const Version = 1
+const Version = 2
 
 const (
 	replidSize = 40
@@ -34,6 +34,7 @@ func (i Incarnation) Precedes(other Incarnation) bool {
 // A Marker says what a node may be counted for. The script starts a new one
 // whenever the node may have lost data; every other change is made by a group.
 type Marker struct {
+	OldFormat     bool           // the node has format 1: it is not upgraded yet, or has only just begun empty
 	Replid        string         // the server's replication id, which a restart or a failover changes
 	Since         clock.NodeTime // when this incarnation began
 	Fresh         bool           // it began empty, and has neither started a namespace nor joined one
@@ -43,6 +44,8 @@ type Marker struct {
 
 	// TokenSeed is not part of what is stored. WriteMarker raises the token counter to it.
 	TokenSeed uint64
+	// ForceUpgrade is not stored either. It lets WriteMarker take the node from old clients.
+	ForceUpgrade bool
 
 	revision int64
 	text     string // as stored, and so unique to this revision
@@ -68,9 +71,9 @@ func parseMarker(text, metadata string) (Marker, error) {
 		return Marker{}, fmt.Errorf("%w: the namespace is stored in format %d, and this release knows only %d; "+
 			"upgrade quorate, or use another Namespace", errs.ErrConfig, version, Version)
 	}
-	s.Check(version == Version)
+	s.Check(version == Version || version == oldVersion)
 
-	m := Marker{text: text}
+	m := Marker{text: text, OldFormat: version == oldVersion}
 	m.Replid = s.Until(' ')
 	m.Since = clock.NodeTime(s.Number(' '))
 	m.Fresh = s.Flag(' ')
@@ -92,8 +95,18 @@ func parseMarker(text, metadata string) (Marker, error) {
 // WriteMarker stores m, which is an edited copy of the node's marker. It does nothing
 // if the node's marker has changed since the copy was made.
 func WriteMarker(m Marker) TypedCall[None] {
+	version := Version
+	if m.OldFormat {
+		version = oldVersion
+	}
 	text := fmt.Sprintf("%d %s %d %s %d %s %d",
-		Version, m.Replid, m.Since, Flag(m.Fresh), m.revision+1, Flag(m.CaughtUp), m.QuarantineEnd)
+		version, m.Replid, m.Since, Flag(m.Fresh), m.revision+1, Flag(m.CaughtUp), m.QuarantineEnd)
 	metadata, _ := json.Marshal(m.Metadata) //nolint:errchkjson // numbers and strings always encode
-	return WithoutResult(maintenanceCall("writeMarker", 1, m.text, text, string(metadata), strconv.FormatUint(m.TokenSeed, 10)))
+	write := maintenanceCall("writeMarker", 1, m.text, text, string(metadata), strconv.FormatUint(m.TokenSeed, 10))
+
+	wasOldFormat := strings.HasPrefix(m.text, strconv.Itoa(oldVersion)+" ")
+	if wasOldFormat && !m.OldFormat {
+		return WithoutResult(commitUpgrade(m, write))
+	}
+	return WithoutResult(write)
 }

@@ -23,7 +23,8 @@ const (
 )
 
 // seqSize is fixed, so that the script can compare two batch numbers as text.
-const seqSize = 14
+// It also tells this format's groups from those of format 1.
+const seqSize = oldSeqSize + 1
 
 // A Sender runs one group's batches on one node, one at a time.
 type Sender struct {

@@ -30,6 +30,9 @@ func (b stateBuilder) exclusion(n *node) (from clock.Time, cause error) {
 		}
 		return b.now, errForeign
 	}
+	if err := b.oldClientsError(); err != nil && n.OldFormat {
+		return b.now, err
+	}
 	// Rule: retirement/node-does-not-count
 	if b.isRetired(n) {
 		return b.retiredAt(n), b.retirementCause(n)

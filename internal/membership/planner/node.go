@@ -23,6 +23,7 @@ type node struct {
 	full        bool
 	missedProbe bool // and it has not answered since
 	hasLatches  bool
+	oldClient   *script.OldClient // what the last search has found, or nil
 
 	firstInService script.Incarnation // the first that this group has seen and that may have granted a lock
 }

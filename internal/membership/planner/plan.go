@@ -107,6 +107,12 @@ func (r *reconciler) reconcile() map[int]script.Marker {
 }
 
 func (r *reconciler) runSteps() {
+	// Rule: upgrade/waits-for-old-clients
+	if r.oldClientsError() != nil {
+		return
+	}
+	r.upgradeNodes()
+
 	// An incarnation that has come back must not pass for having been there all along.
 	rolledBack := filter(r.answered, r.isRolledBack)
 	for _, n := range rolledBack {

@@ -62,10 +62,14 @@ func (b stateBuilder) lockQuarantine(n *node) error {
 		return ErrNoQuarantineEnd
 	}
 	end := n.safeQuarantineEnd(b.lease)
-	if n.now >= end {
-		return nil
+	if n.now < end {
+		return &Quarantine{Until: b.wallTime(n.localTime(end)), cause: quarantineCause(n)}
 	}
-	return &Quarantine{Until: b.wallTime(n.localTime(end)), cause: quarantineCause(n)}
+	// Rule: upgrade/old-format-counts-for-no-lock
+	if n.OldFormat {
+		return errNotUpgraded
+	}
+	return nil
 }
 
 func quarantineCause(n *node) string {

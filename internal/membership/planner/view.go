@@ -63,6 +63,7 @@ func (v *View) observeMarker(n *node, o Observation) {
 	incarnation := o.Marker.Incarnation()
 	if incarnation != n.incarnation {
 		n.hasLatches = false
+		n.oldClient = nil
 	}
 	n.Marker = o.Marker
 	n.incarnation = incarnation

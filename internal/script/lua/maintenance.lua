@@ -112,12 +112,6 @@ function maintenance.list(prefix, cursor, count)
   return nextCursor, names
 end
 
--- Reports whether the node need no longer remember a group's last batch.
-local function senderIsGone(lastBatch)
-  local second, retained = lastBatch:match('^%d+ (%d+) (%d+) ')
-  return not second or (second + 1) * 1000 + retained <= batch.now
-end
-
 -- Goes through one page of the hash, and deletes what is dead. Each primitive has a
 -- function sweep(field, text, found), which reports whether the field is dead, and adds
 -- to found what is left for the client to do. All groups share the cursor. A pass is
@@ -138,9 +132,11 @@ function maintenance.sweep()
     local prefix = field:sub(1, go.PREFIX_SIZE)
     local dead = false
     if prefix == go.SENDER_PREFIX then
-      dead = senderIsGone(text)
+      dead = require('senders').expiryOf(text) <= batch.now
     elseif modulesByPrefix[prefix] then
       dead = require(modulesByPrefix[prefix]).sweep(field, text, found)
+    elseif prefix == go.OLD_LOCK_PREFIX then
+      dead = require('marker').isUpgraded(batch.marker)
     end
     if dead then
       redis.call('HDEL', batch.hash, field)

@@ -11,14 +11,16 @@ local expectedMarker = ARGV[go.ARG_EXPECTED_MARKER]
 local lastSeq = ARGV[go.ARG_LAST_SEQ]
 local retainedUntil = ARGV[go.ARG_RETAINED_UNTIL]
 
--- Returns nothing for a text that is no marker of this format.
+-- Returns nothing for a text that is no marker of this format, or of the one before.
 local function parse(text)
   local pattern = '^(%d+) (%x+) (%d+) %d (%d+) (%d) (%d+)$'
   local format, replid, since, revision, caughtUp, quarantineEnd = (text or ''):match(pattern)
-  if tonumber(format or '') ~= go.FORMAT_VERSION then
+  format = tonumber(format or '')
+  if format ~= go.FORMAT_VERSION and format ~= go.OLD_VERSION then
     return nil
   end
   return {
+    upgraded = format == go.FORMAT_VERSION,
     replid = replid,
     since = tonumber(since),
     revision = tonumber(revision),
@@ -37,13 +39,28 @@ local function isCaughtUp()
   return marker and marker.caughtUp
 end
 
+local function isUpgraded(text)
+  local marker = parse(text)
+  return marker and marker.upgraded
+end
+
+local function withQuarantineEnd(text, micros)
+  return text:match('^.* ') .. string.format('%.0f', micros)
+end
+
 -- Starts an incarnation, which counts for nothing until a group says from when it may.
 -- Without a replid, it keeps that of the marker. It returns why the write was refused.
 local function reincarnate(replid)
   local previous = parse(batch.marker)
   local since = math.max(batch.micros, previous and previous.since + 1 or 0)
   local fresh = batch.marker and 0 or 1
-  batch.marker = string.format('%d %s %.0f %d 0 0 0', go.FORMAT_VERSION, replid or previous.replid, since, fresh)
+  local format = go.OLD_VERSION
+  -- A sender that has never seen this node upgraded cannot know that no old client needs it.
+  -- Rule: upgrade/empty-node-starts-old
+  if isUpgraded(batch.marker) or isUpgraded(expectedMarker) then
+    format = go.FORMAT_VERSION
+  end
+  batch.marker = string.format('%d %s %.0f %d 0 0 0', format, replid or previous.replid, since, fresh)
   local written = redis.pcall('HSET', batch.hash, 'marker', batch.marker)
   return require('memory').retryIfFull(written, 'marker', batch.marker)
 end
@@ -89,6 +106,8 @@ end
 return {
   isOutOfQuarantine = isOutOfQuarantine,
   isCaughtUp = isCaughtUp,
+  isUpgraded = isUpgraded,
+  withQuarantineEnd = withQuarantineEnd,
   reincarnate = reincarnate,
   reincarnateIfDataIsLost = reincarnateIfDataIsLost,
 }

@@ -152,6 +152,7 @@ func (h *history) latchRequest() request {
 func (h *history) mark() request {
 	marker := h.marker
 	marker.QuarantineEnd, marker.CaughtUp = h.nodes.now.Add(pick(h, 0, 0, time.Second)), !h.oneIn(4)
+	marker.OldFormat = false
 	marker.ListSize = 3
 	marker.Lease = lease
 	marker.TokenSeed = pick(h, 0, uint64(h.nodes.now.Add(lease)))
@@ -164,7 +165,7 @@ func (h *history) maintenanceRequest() request {
 		h.note("second page", page.Next != "")
 	}
 	return pick(h,
-		ask(h, script.Ping(), nil),
+		pick(h, ask(h, script.Ping(), nil), ask(h, script.FindOldClient(""), nil)),
 		ask(h, script.Check(record.IndexKey), nil),
 		ask(h, script.Info(), nil),
 		ask(h, script.AcquireRepair(pick(h, 0, time.Second, lease), pick(h, progress...), pick(h, progress...)), func(lease script.RepairLease) {

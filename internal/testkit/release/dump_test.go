@@ -120,9 +120,6 @@ func (d *dump) moveTo(now time.Time) {
 	})
 }
 
-// keepHolders lets the dump's holders and waiters outlast a test in real time.
-func (d *dump) keepHolders() { d.shift(time.Hour, lockExpiry, groupSeenAt) }
-
 func (d *dump) shift(by time.Duration, fields ...timeField) {
 	for _, f := range fields {
 		d.edit(func(c *command) {

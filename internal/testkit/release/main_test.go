@@ -1,7 +1,9 @@
 package release
 
 import (
+	"flag"
 	"fmt"
+	"log"
 	"testing"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -15,6 +17,10 @@ const released = "testdata/0bb8932/"
 
 func TestMain(m *testing.M) {
 	logging.Disable()
+	// The tests mostly wait for leases to pass. The command line still overrides this.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		log.Fatal(err)
+	}
 	goleak.VerifyTestMain(m)
 }
 

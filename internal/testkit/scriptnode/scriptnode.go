@@ -67,6 +67,7 @@ func New(t TB, server *redisproc.Server) *Node {
 	marker := n.NewMarker()
 	marker.QuarantineEnd = n.Now
 	marker.CaughtUp = true
+	marker.OldFormat = false
 	Do(n, script.WriteMarker(marker))
 	return n
 }
