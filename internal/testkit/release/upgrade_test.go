@@ -95,7 +95,7 @@ func TestARestartedNodeDoesNotShowThatOldClientsAreGone(t *testing.T) {
 		time.Sleep(2 * mixedLease)
 		s.wantNoneUpgraded()
 		wantNewRefused(t, site.ErrorOf(rwlock.New(g, lockName).TryLock(site.Context(t))))
-		site.Value(oldlock.New(old.group, lockName).Lock(site.Context(t)))(t)
+		site.Must(t, old.lease.Err())
 
 		// The group that was refused needs no restart.
 		old.stop(t)
