@@ -65,9 +65,10 @@ lint: $(GOLANGCI)
 demo:
 	go run ./examples/demo
 
-# quorate against other libraries.
+# quorate against other libraries, and in a fleet of thousands of groups.
 bench:
 	@server=$$(scripts/redis-server.sh) && export QUORATE_REDIS_SERVER="$$server" && \
+	etcd=$$(scripts/etcd.sh) && export QUORATE_ETCD="$$etcd" && \
 	cd bench && go run . $(ARGS)
 
 # Go benchmarks of the other features, as in ARGS='-bench Token/nodes=3 -count 10'.

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -22,38 +20,28 @@ const (
 )
 
 // compare races the contenders on every chosen row.
-func compare(ctx context.Context, opts options) error {
-	bed, err := startTestbed(ctx, opts.contenders.MatchString("etcd"))
-	defer bed.close()
-	if err != nil {
-		return err
-	}
+func (b *testbed) compare(ctx context.Context, opts options) ([]race, error) {
 	var races []race
 	for _, r := range rows {
 		if !opts.rows.MatchString(r.name) {
 			continue
 		}
-		current := race{row: r, records: bed.chooseContenders(r, opts)}
+		if r.fault != nil && len(b.nodes) < 3 {
+			log.Printf("%s is left out: it needs three nodes", r.name)
+			continue
+		}
+		current := race{row: r, records: b.chooseContenders(r, opts)}
 		log.Print(r.name)
 		for repetition := range opts.repetitions {
 			for _, rec := range current.lineUp(repetition, opts.repeatAll) {
-				if err := bed.attempt(ctx, r, rec, opts); err != nil {
-					return err
+				if err := b.attempt(ctx, r, rec, opts); err != nil {
+					return nil, err
 				}
 			}
 		}
 		races = append(races, current)
 	}
-	if len(races) == 0 {
-		return fmt.Errorf("no row matches %q: see -list", &opts.rows)
-	}
-	printReport(os.Stdout, bed.description, races, opts)
-	if opts.chart != "" {
-		if err := os.WriteFile(opts.chart, drawChart(races), 0o644); err != nil {
-			return err
-		}
-	}
-	return ourFailures(races)
+	return races, nil
 }
 
 func (b *testbed) chooseContenders(r row, opts options) []*record {
@@ -107,7 +95,7 @@ func (b *testbed) attempt(ctx context.Context, r row, rec *record, opts options)
 			return err
 		}
 	}
-	if opts.profiles != "" && rec.name == quorateName {
+	if opts.profiles != "" && rec.name == r.subject() {
 		t.Profile = filepath.Join(opts.profiles, fmt.Sprintf("%s.%d.pprof", r.name, len(rec.results)))
 	}
 	res, faulted, err := b.runTrial(ctx, t, r.fault, rec.kind)
@@ -129,14 +117,13 @@ func (b *testbed) attempt(ctx context.Context, r row, rec *record, opts options)
 func (b *testbed) runTrial(ctx context.Context, t trial, f *fault, k kind) (res result, faulted bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, t.Duration+trialGrace)
 	defer cancel()
-	self, selfErr := os.Executable()
-	encoded, encodeErr := json.Marshal(t)
-	child := exec.CommandContext(ctx, self)
-	child.Env = append(os.Environ(), trialVariable+"="+string(encoded))
-	child.Stderr = os.Stderr
+	child, err := childProcess(ctx, trialVariable, t)
+	if err != nil {
+		return res, false, err
+	}
 	start, inErr := child.StdinPipe()
 	output, outErr := child.StdoutPipe()
-	if err := errors.Join(selfErr, encodeErr, inErr, outErr); err != nil {
+	if err := errors.Join(inErr, outErr); err != nil {
 		return res, false, err
 	}
 	if err := child.Start(); err != nil {
@@ -153,14 +140,21 @@ func (b *testbed) runTrial(ctx context.Context, t trial, f *fault, k kind) (res 
 		err = f.inject(b.victim())
 	}
 	b.relay.meanDelay() // leaves the warm-up out of the next one
-	serversBefore, beforeErr := b.cpu(ctx, k, faulted)
+	meter := b.meter(k, faulted)
+	_, clearErr := meter.takeSlowScripts(ctx)
+	serversBefore, beforeErr := meter.usage(ctx)
 	relayBefore := ownCPU()
-	err = errors.Join(err, beforeErr, start.Close(), messages.Decode(new(bool)))
+	err = errors.Join(err, clearErr, beforeErr, start.Close(), messages.Decode(new(bool)))
 	relaySpent := ownCPU() - relayBefore
 	delay := b.relay.meanDelay()
-	serversAfter, afterErr := b.cpu(ctx, k, faulted)
-	err = errors.Join(err, afterErr, messages.Decode(&res))
-	res.ServerCPU = serversAfter - serversBefore
+	serversAfter, afterErr := meter.usage(ctx)
+	slow, slowErr := meter.takeSlowScripts(ctx)
+	err = errors.Join(err, afterErr, slowErr, messages.Decode(&res))
+	spent := serversAfter.minus(serversBefore)
+	res.ServerCPU = spent.cpu
+	res.ServerBytes = spent.bytes()
+	res.ScriptCalls = spent.scriptCalls
+	res.LongestScript = percentile(slow, 100)
 	res.RelayCPU = relaySpent
 	res.Delay = delay
 	return res, faulted, err

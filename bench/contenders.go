@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -19,10 +20,12 @@ type contender struct {
 type kind int
 
 const (
-	ours     kind = iota
-	rival         // on three nodes, as we are: the fastest one is "the best"
-	oneRedis      // for reference: it survives no failure
-	oneEtcd       // likewise
+	ours            kind = iota
+	rival                // on all nodes, as we are: the fastest one is "the best"
+	backgroundRival      // a rival whose unlock returns at once
+	inProcess            // shows what the harness costs
+	oneRedis             // for reference: it survives no failure
+	oneEtcd              // likewise
 )
 
 // servers tells a contender where to connect.
@@ -32,10 +35,13 @@ type servers struct {
 	Namespace string // new for each trial
 }
 
+// sharedName is the lock of the rows that have only one.
+func (s servers) sharedName() string { return s.Namespace }
+
 const quorateName = "quorate"
 
 var lockContenders = []contender{
-	{name: quorateName, kind: ours, locks: quorateLocks, about: "defaults"},
+	{name: quorateName, kind: ours, locks: quorateLocks(), about: "defaults"},
 	{
 		name:  "redsync-default",
 		kind:  rival,
@@ -74,7 +80,7 @@ var lockContenders = []contender{
 	},
 	{name: "rueidislock", kind: oneRedis, locks: rueidisLocks, about: "one key per lock, NoLoopTracking"},
 	{name: "bsm-redislock", kind: oneRedis, locks: bsmLocks, about: "AutoPipeline, retry after 1 ms"},
-	{name: "etcd", kind: oneEtcd, locks: etcdLocks, about: "concurrency.Mutex, without fsync"},
+	{name: etcdName, kind: oneEtcd, locks: etcdLocks, about: "concurrency.Mutex, without fsync"},
 }
 
 var readerContenders = []contender{
@@ -92,13 +98,13 @@ var latchContenders = []contender{
 	{
 		name:    "redlock4j-way",
 		kind:    rival,
-		latches: counterLatches(3, widelyPooled),
-		about:   "a DECR-and-PUBLISH script sent to three nodes in parallel, on a pool of 64 connections each",
+		latches: counterLatches(everyNode, widelyPooled),
+		about:   "a DECR-and-PUBLISH script sent to all nodes in parallel, on a pool of 64 connections each",
 	},
 	{
 		name:    "redlock4j-way-pipelined",
 		kind:    rival,
-		latches: counterLatches(3, autoPipelined),
+		latches: counterLatches(everyNode, autoPipelined),
 		about:   "the same over AutoPipeline",
 	},
 	{
@@ -113,6 +119,17 @@ var latchContenders = []contender{
 		latches: counterLatches(1, autoPipelined),
 		about:   "the same over AutoPipeline",
 	},
+}
+
+// distinct keeps the first contender of each name.
+func distinct(contenders []contender) []contender {
+	var kept []contender
+	for _, c := range contenders {
+		if !slices.ContainsFunc(kept, func(k contender) bool { return k.name == c.name }) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
 }
 
 func (c contender) onOneNode() bool { return c.kind == oneRedis || c.kind == oneEtcd }

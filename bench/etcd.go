@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +10,18 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/quorate/quorate/internal/testkit/redisproc"
 )
 
-const etcdAbsent = "**etcd was not measured**: there is no `etcd` on the PATH. " +
-	"In `bench/`, run `micromamba create -y -p ./.etcd -c conda-forge etcd`."
+const (
+	etcdName     = "etcd"
+	etcdVariable = "QUORATE_ETCD"
+	etcdAbsent   = "**etcd was not measured**: there is no `etcd` on the PATH, and `" + etcdVariable + "` names none. " +
+		"`make bench` installs it if there is `micromamba`."
+)
 
 // An etcdServer is a cluster of one member.
 type etcdServer struct {
@@ -26,10 +32,7 @@ type etcdServer struct {
 
 // startEtcd returns nil, and no error, if etcd is not installed.
 func startEtcd(ctx context.Context) (*etcdServer, error) {
-	binary, err := exec.LookPath("etcd")
-	if err != nil {
-		binary, err = exec.LookPath("./.etcd/bin/etcd")
-	}
+	binary, err := exec.LookPath(cmp.Or(os.Getenv(etcdVariable), etcdName))
 	if err != nil {
 		return nil, nil
 	}
@@ -94,13 +97,28 @@ func (e *etcdServer) metric(ctx context.Context, pattern string) (string, error)
 	return string(match[1]), nil
 }
 
-func (e *etcdServer) cpu(ctx context.Context) (time.Duration, error) {
-	seconds, err := e.metric(ctx, `process_cpu_seconds_total (\S+)`)
+// usage counts the bytes of gRPC messages, without their framing.
+func (e *etcdServer) usage(ctx context.Context) (usage, error) {
+	seconds, cpuErr := e.counter(ctx, "process_cpu_seconds_total")
+	received, receivedErr := e.counter(ctx, "etcd_network_client_grpc_received_bytes_total")
+	sent, sentErr := e.counter(ctx, "etcd_network_client_grpc_sent_bytes_total")
+	return usage{
+		cpu:           time.Duration(seconds * float64(time.Second)),
+		receivedBytes: int(received),
+		sentBytes:     int(sent),
+	}, errors.Join(cpuErr, receivedErr, sentErr)
+}
+
+func (e *etcdServer) counter(ctx context.Context, name string) (float64, error) {
+	text, err := e.metric(ctx, name+` (\S+)`)
 	if err != nil {
 		return 0, err
 	}
-	return time.ParseDuration(seconds + "s")
+	return strconv.ParseFloat(text, 64)
 }
+
+// takeSlowScripts finds none, as etcd runs no scripts.
+func (*etcdServer) takeSlowScripts(context.Context) ([]time.Duration, error) { return nil, nil }
 
 func (e *etcdServer) describe(ctx context.Context) string {
 	version, _ := e.metric(ctx, `etcd_server_version\{server_version="(.*)"`)

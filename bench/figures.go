@@ -11,10 +11,19 @@ type figure struct {
 	what    string
 	against *record // nil unless value is a ratio, in which above 1 is better for quorate
 	value   float64
+	target  target
 }
 
 // A headline computes a figure of a race, unless a contender that it needs was left out.
 type headline func(race) (figure, bool)
+
+func (h headline) want(t target) headline {
+	return func(r race) (figure, bool) {
+		f, ok := h(r)
+		f.target = t
+		return f, ok
+	}
+}
 
 // A pick chooses whom to compare with, or nil.
 type pick func(race) *record
@@ -30,7 +39,11 @@ func named(name string) pick {
 	}
 }
 
-func theBest(r race) *record { return first(fastestFirst(r.finishers(rival))) }
+var theBest = fastest(rival)
+
+func fastest(k kind) pick {
+	return func(r race) *record { return first(fastestFirst(r.finishers(k))) }
+}
 
 func lowest(m metric, kinds ...kind) pick {
 	return func(r race) *record {
@@ -65,7 +78,7 @@ func shorter(m metric, than pick) headline {
 
 func ratio(what string, than pick, of func(us, them *record) float64) headline {
 	return func(r race) (figure, bool) {
-		us := named(quorateName)(r)
+		us := named(r.subject())(r)
 		them := than(r)
 		if us == nil || them == nil {
 			return figure{}, false
@@ -77,7 +90,7 @@ func ratio(what string, than pick, of func(us, them *record) float64) headline {
 // own is quorate's value of a metric, compared with nobody's.
 func own(m metric) headline {
 	return func(r race) (figure, bool) {
-		us := named(quorateName)(r)
+		us := named(r.subject())(r)
 		if us == nil {
 			return figure{}, false
 		}

@@ -8,17 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/quorate/quorate/node"
 )
 
-const (
-	// defaultLease leaves the choice to the library.
-	defaultLease = 0
-	// renewalPeriod is a third of that lease: one probe, and one renewal.
-	renewalPeriod = 10 * time.Second
-)
+// defaultLease leaves the choice to the library.
+const defaultLease = 0
 
 var defaultNodeCounts = []int{1, 3, 5}
 
@@ -88,12 +82,7 @@ func untimed(b *testing.B, step func()) {
 // inParallel calls step n times, from enough goroutines to fill the batches.
 func inParallel(b *testing.B, n int, step func(i int) error) {
 	b.Helper()
-	var steps errgroup.Group
-	steps.SetLimit(256)
-	for i := range n {
-		steps.Go(func() error { return step(i) })
-	}
-	check(b, steps.Wait())
+	check(b, forEach(n, batchFillers, step))
 }
 
 func await(b *testing.B, what string, holds func() bool) {

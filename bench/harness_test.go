@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/xml"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -128,7 +129,11 @@ func TestRatioIsToTheFastestRival(t *testing.T) {
 		return rec
 	}
 	races := []race{{
-		row: row{name: "r", headlines: []headline{faster(theBest), faster(named("absent")), own(rate)}},
+		row: row{
+			name:       "r",
+			contenders: lockContenders,
+			headlines:  []headline{faster(theBest).want(atLeast(4)), faster(named("absent")), own(rate)},
+		},
 		records: []*record{
 			ran(quorateName, ours, 1, 300, 900),
 			ran("slow", rival, 50),
@@ -137,13 +142,47 @@ func TestRatioIsToTheFastestRival(t *testing.T) {
 		},
 	}}
 	var report strings.Builder
-	printReport(&report, nil, races, options{})
-	const want = "| r | rate | fast | 3x |\n| r | ops/s |  | 300 |\n\n"
+	printRaces(&report, races, options{})
+	const want = "| r | rate | fast | 3x | at least 4 | **no** |\n| r | ops/s |  | 300 |  |  |\n\n"
 	if !strings.Contains(report.String(), want) {
 		t.Errorf("no %q in:\n%s", want, &report)
 	}
 	chart := drawChart(races)
 	if xml.Unmarshal(chart, new(struct{})) != nil || strings.Count(string(chart), ", against ") != 1 {
 		t.Errorf("want well-formed XML with one bar:\n%s", chart)
+	}
+}
+
+func TestTargets(t *testing.T) {
+	for name, c := range map[string]struct{ got, want string }{
+		"on the lower bound":   {got: atLeast(2).mark(2), want: "yes"},
+		"below it":             {got: atLeast(2).mark(1.9), want: "**no**"},
+		"on the upper bound":   {got: atMost(0).mark(0), want: "yes"},
+		"above it":             {got: atMost(0).mark(1), want: "**no**"},
+		"nothing over nothing": {got: atMost(1.5).mark(math.NaN()), want: "**no**"},
+		"a baseline of zero":   {got: atLeast(1).mark(math.Inf(1)), want: "**no**"},
+		"no target":            {got: target{}.mark(1), want: ""},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s: got %q, want %q", name, c.got, c.want)
+		}
+	}
+}
+
+// A trial finds its row and its contender by name, and so does a scenario's process.
+func TestNamesAreUnique(t *testing.T) {
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+		if len(distinct(r.contenders)) != len(r.contenders) {
+			t.Errorf("%s has two contenders of one name", r.name)
+		}
+	}
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	slices.Sort(names)
+	if len(slices.Compact(slices.Clone(names))) != len(names) {
+		t.Errorf("a name is repeated in %v", names)
 	}
 }

@@ -141,19 +141,9 @@ func BenchmarkSweep(b *testing.B) {
 	})
 }
 
-const countItems = `
-local sizes = {hash = 'HLEN', set = 'SCARD', zset = 'ZCARD', list = 'LLEN'}
-local items = 0
-for _, key in ipairs(redis.call('KEYS', '*')) do
-  local size = sizes[redis.call('TYPE', key).ok]
-  items = items + (size and redis.call(size, key) or 1)
-end
-return items`
-
-// storedItems counts the fields and elements of every key on every node.
 func (f *fixture) storedItems(b *testing.B) (total int) {
 	for _, n := range f.nodes {
-		items, err := n.Admin().Eval(b.Context(), countItems, nil).Int()
+		items, err := storedItems(b.Context(), n.Admin())
 		check(b, err)
 		total += items
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -24,10 +25,12 @@ type counterClient struct {
 	waiters sync.Map // a latch's name to a chan struct{}; the workloads have one waiter per latch
 }
 
+const everyNode = math.MaxInt
+
 func counterLatches(nodes int, dial transport) func(context.Context, servers) (latchClient, error) {
 	return func(ctx context.Context, s servers) (latchClient, error) {
 		c := &counterClient{channel: s.Namespace}
-		for _, addr := range s.Redis[:nodes] {
+		for _, addr := range s.Redis[:min(nodes, len(s.Redis))] {
 			conn, err := dial(addr)
 			if err != nil {
 				return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/bsm/redislock"
@@ -114,4 +115,20 @@ func etcdLocks(_ context.Context, s servers) (lockClient, error) {
 			return mutex.Unlock, mutex.Lock(ctx)
 		}, err
 	}, err
+}
+
+// inProcessLocks is a single sync.RWMutex, whatever the name.
+func inProcessLocks(context.Context, servers) (lockClient, error) {
+	var mutex sync.RWMutex
+	return shared(func(_ context.Context, _ string, m mode) (unlock, error) {
+		var side sync.Locker = &mutex
+		if m == reading {
+			side = mutex.RLocker()
+		}
+		side.Lock()
+		return func(context.Context) error {
+			side.Unlock()
+			return nil
+		}, nil
+	}), nil
 }

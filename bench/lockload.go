@@ -19,16 +19,23 @@ func shared(lock locker) lockClient {
 	return func() (locker, error) { return lock, nil }
 }
 
-// A lockLoad locks, holds and unlocks in a loop, with no pause in between.
+// A lockLoad locks, holds and unlocks in a loop.
 type lockLoad struct {
 	clients    int
 	goroutines int // in each client
 	readers    int // how many of the clients only read
 	oneName    bool
 	hold       time.Duration
+	// Other libraries get a new name each time, on which they are at their fastest.
+	newNamesForOthers bool
+	// The mean time from one call of a goroutine to its next. Zero leaves no pause.
+	readInterval, writeInterval time.Duration
 }
 
 func (l lockLoad) prepare(ctx context.Context, c contender, s servers) (preparedLoad, error) {
+	if l.newNamesForOthers && c.kind != ours {
+		l.oneName = false
+	}
 	var workers []*worker
 	inside := new(occupancy)
 	for i := range l.clients {
@@ -41,7 +48,7 @@ func (l lockLoad) prepare(ctx context.Context, c contender, s servers) (prepared
 			m = reading
 		}
 		for range l.goroutines {
-			name := s.Namespace
+			name := s.sharedName()
 			if !l.oneName {
 				name = fmt.Sprint(name, ":", len(workers), ":")
 				inside = new(occupancy)
@@ -65,7 +72,12 @@ func (l lockLoad) newWorker(client lockClient, base string, m mode, inside *occu
 	if err != nil {
 		return nil, err
 	}
-	w := &worker{reads: m == reading}
+	interval := l.writeInterval
+	if m == reading {
+		interval = l.readInterval
+	}
+	pace := pacer{clock: clock, interval: interval}
+	w := &worker{reads: m == reading, paced: interval > 0}
 	turn := 0
 	w.operation = func(ctx context.Context) error {
 		name := base
@@ -75,6 +87,7 @@ func (l lockLoad) newWorker(client lockClient, base string, m mode, inside *occu
 			turn++
 			name += strconv.Itoa(turn)
 		}
+		w.note(pace.wait())
 		w.beginWait()
 		unlock, err := lock(ctx, name, m)
 		if err != nil {

@@ -22,6 +22,16 @@ var (
 	relayCPU   = metric{name: "relay µs/op", of: func(r result) float64 { return r.perOperation(r.RelayCPU) }}
 	realDelay  = metric{name: "delay added, ms", of: func(r result) float64 { return milliseconds(r.Delay) }}
 
+	serverBytes = metric{name: "servers B/op", of: func(r result) float64 {
+		return r.countPerOperation(r.ServerBytes)
+	}}
+	scriptCalls = metric{name: "script calls/op", of: func(r result) float64 {
+		return r.countPerOperation(r.ScriptCalls)
+	}}
+	longestScript = metric{name: "longest script, ms", of: func(r result) float64 {
+		return milliseconds(r.LongestScript)
+	}}
+
 	heapGrowth      = growth("heap", func(f footprint) float64 { return float64(f.HeapBytes) })
 	goroutineGrowth = growth("goroutines", func(f footprint) float64 { return float64(f.Goroutines) })
 )
@@ -34,7 +44,11 @@ func growth(name string, size func(footprint) float64) metric {
 	}}
 }
 
-func (r result) rate() float64 { return float64(r.Operations) / r.Elapsed.Seconds() }
+func (r result) rate() float64 { return r.perSecond(r.Operations) }
+
+func (r result) perSecond(count int) float64 { return float64(count) / r.Elapsed.Seconds() }
+
+func (r result) countPerOperation(count int) float64 { return float64(count) / float64(r.Operations) }
 
 func (r result) perOperation(total time.Duration) float64 {
 	return total.Seconds() * 1e6 / float64(r.Operations)

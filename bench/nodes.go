@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/quorate/quorate/internal/testkit/redisproc"
 )
@@ -17,7 +16,12 @@ type nodes []*redisproc.Server
 func startNodes(n int) (nodes, error) {
 	var started nodes
 	for range n {
-		server, err := redisproc.Launch()
+		server, err := redisproc.Launch(
+			"--maxclients", "100000", // Redis lowers this to what its limit on open files allows
+			"--tcp-backlog", "4096",
+			"--slowlog-log-slower-than", strconv.FormatInt(slowScript.Microseconds(), 10),
+			"--slowlog-max-len", strconv.Itoa(slowLogLength),
+		)
 		if err != nil {
 			return started, err
 		}
@@ -47,28 +51,8 @@ func (ns nodes) flush(ctx context.Context) (err error) {
 	return err
 }
 
-// usage is what the servers have spent together since they started.
-type usage struct {
-	cpu           time.Duration
-	receivedBytes int
-}
-
-func (ns nodes) usage(ctx context.Context) (total usage, _ error) {
-	for _, n := range ns {
-		info := n.Admin().InfoMap(ctx)
-		user, userErr := time.ParseDuration(info.Item("CPU", "used_cpu_user") + "s")
-		system, systemErr := time.ParseDuration(info.Item("CPU", "used_cpu_sys") + "s")
-		received, receivedErr := strconv.Atoi(info.Item("Stats", "total_net_input_bytes"))
-		if err := errors.Join(info.Err(), userErr, systemErr, receivedErr); err != nil {
-			return usage{}, err
-		}
-		total.cpu += user + system
-		total.receivedBytes += received
-	}
-	return total, nil
-}
-
 func (ns nodes) describe(ctx context.Context) string {
 	version := ns[0].Admin().InfoMap(ctx, "server").Item("Server", "redis_version")
-	return fmt.Sprintf("Redis %s on loopback, without persistence, sharing the cores with the clients.", version)
+	return fmt.Sprintf("Redis %s on loopback, without persistence, sharing the cores with the clients. Nodes: %d.",
+		version, len(ns))
 }

@@ -9,9 +9,13 @@ import (
 	"strings"
 )
 
-func printReport(out io.Writer, setup []string, races []race, opts options) {
-	fmt.Fprintf(out, "## Ratios\n\nMedians of %d repetitions. Above 1x, quorate is ahead.\n\n", opts.repetitions)
-	printHeader(out, "Row", "Figure", "Against", "Measured")
+func printRaces(out io.Writer, races []race, opts options) {
+	if len(races) == 0 {
+		return
+	}
+	fmt.Fprintf(out, "## Ratios\n\nMedians of %d repetitions. Above 1x, quorate is ahead. "+
+		"The targets are for three nodes.\n\n", opts.repetitions)
+	printHeader(out, "Row", "Figure", "Against", "Measured", "Target", "Met")
 	for _, r := range races {
 		for _, f := range r.figures() {
 			printCells(out, append([]string{r.name}, f.cells()...)...)
@@ -20,13 +24,17 @@ func printReport(out io.Writer, setup []string, races []race, opts options) {
 	for _, r := range races {
 		printRace(out, r)
 	}
-	printSetup(out, setup, races, opts)
 }
 
 func printSetup(out io.Writer, setup []string, races []race, opts options) {
 	fmt.Fprint(out, "\n## Setup\n\n")
 	for _, line := range setup {
 		fmt.Fprintln(out, "-", line)
+	}
+	fmt.Fprintf(out, "- Script calls are timed by SLOWLOG, which counts time for which a node had no core. "+
+		"A longest call of 0 means that none reached %v.\n", slowScript)
+	if len(races) == 0 {
+		return
 	}
 	fmt.Fprintf(out, "- A trial is a process of its own, and lasts %v, or a multiple of it where waits are long. "+
 		"No wait can be much longer than its trial.\n", opts.duration)
@@ -35,24 +43,24 @@ func printSetup(out io.Writer, setup []string, races []race, opts options) {
 		"quorate's is collected for each reading, at its own cost.")
 	if !opts.repeatAll {
 		fmt.Fprintln(out, "- Every contender runs once. "+
-			"Only quorate, the two fastest others on three nodes and those named under \"Against\" are repeated.")
+			"Only quorate, the two fastest others on all nodes and those named under \"Against\" are repeated.")
 	}
-	described := make(map[string]bool)
+	var entered []contender
 	for _, r := range races {
 		for _, rec := range r.records {
-			if !described[rec.name] {
-				fmt.Fprintf(out, "- `%s`: %s.\n", rec.name, rec.about)
-			}
-			described[rec.name] = true
+			entered = append(entered, rec.contender)
 		}
+	}
+	for _, c := range distinct(entered) {
+		fmt.Fprintf(out, "- `%s`: %s.\n", c.name, c.about)
 	}
 }
 
 func (f figure) cells() []string {
 	if f.against == nil {
-		return []string{f.what, "", number(f.value)}
+		return []string{f.what, "", number(f.value), f.target.String(), f.target.mark(f.value)}
 	}
-	return []string{f.what, f.against.label(), number(f.value) + "x"}
+	return []string{f.what, f.against.label(), number(f.value) + "x", f.target.String(), f.target.mark(f.value)}
 }
 
 func printRace(out io.Writer, r race) {
@@ -82,7 +90,7 @@ func printRace(out io.Writer, r race) {
 
 // columns are the metrics that mean something on this row.
 func (r row) columns() []metric {
-	columns := []metric{rate, clientCPU, serverCPU}
+	columns := []metric{rate, clientCPU, serverCPU, serverBytes, longestScript}
 	if r.delayed {
 		columns = append(columns, relayCPU, realDelay)
 	}
@@ -99,7 +107,7 @@ func (r row) columns() []metric {
 			columns = append(columns, fairness)
 		}
 	}
-	return columns
+	return append(columns, r.extraColumns...)
 }
 
 func (rec *record) label() string {

@@ -23,9 +23,9 @@ type testbed struct {
 }
 
 // startTestbed returns a testbed to close, also with an error.
-func startTestbed(ctx context.Context, wantEtcd bool) (b *testbed, err error) {
+func startTestbed(ctx context.Context, nodeCount int, wantEtcd bool) (b *testbed, err error) {
 	b = new(testbed)
-	b.nodes, err = startNodes(3)
+	b.nodes, err = startNodes(nodeCount)
 	if err != nil {
 		return b, err
 	}
@@ -106,17 +106,21 @@ func (b *testbed) declare(ctx context.Context, namespace string) error {
 // victim is the node that faults hit.
 func (b *testbed) victim() *redisproc.Server { return b.nodes[len(b.nodes)-1] }
 
-// cpu is the time that a contender's running servers have used.
-func (b *testbed) cpu(ctx context.Context, k kind, faulted bool) (time.Duration, error) {
-	running := b.nodes
+// A meter tells what some servers have spent.
+type meter interface {
+	usage(context.Context) (usage, error)
+	takeSlowScripts(context.Context) ([]time.Duration, error)
+}
+
+// meter covers the running servers of a contender.
+func (b *testbed) meter(k kind, faulted bool) meter {
 	switch {
 	case k == oneEtcd:
-		return b.etcd.cpu(ctx)
+		return b.etcd
 	case k == oneRedis:
-		running = running[:1]
+		return b.nodes[:1]
 	case faulted:
-		running = running[:len(running)-1]
+		return b.nodes[:len(b.nodes)-1]
 	}
-	spent, err := running.usage(ctx)
-	return spent.cpu, err
+	return b.nodes
 }

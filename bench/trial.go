@@ -35,20 +35,25 @@ const (
 )
 
 type result struct {
-	Elapsed    time.Duration
-	Operations int
-	MedianWait time.Duration
-	WorstWait  time.Duration
-	WriterP99  time.Duration
-	Fairness   float64
-	Footprints []footprint
-	Failures   failures
-	ClientCPU  time.Duration
+	Elapsed     time.Duration
+	Operations  int
+	Reads       int
+	MedianWait  time.Duration
+	WorstWait   time.Duration
+	WriterP99   time.Duration
+	PacedWrites []time.Duration // their waits, which are too few for a percentile of one trial
+	Fairness    float64
+	Footprints  []footprint
+	Failures    failures
+	ClientCPU   time.Duration
 
 	// The parent fills these in.
-	ServerCPU time.Duration
-	RelayCPU  time.Duration
-	Delay     time.Duration
+	ServerCPU     time.Duration
+	ServerBytes   int
+	ScriptCalls   int
+	LongestScript time.Duration
+	RelayCPU      time.Duration
+	Delay         time.Duration
 }
 
 type footprint struct {
@@ -136,8 +141,13 @@ func (res *result) summarize(workers []*worker, samples []sample) {
 		res.Operations += s.operations
 		shares = append(shares, s.operations)
 		waits = append(waits, s.waits...)
-		if !workers[i].reads {
-			writerWaits = append(writerWaits, s.waits...)
+		if workers[i].reads {
+			res.Reads += s.operations
+			continue
+		}
+		writerWaits = append(writerWaits, s.waits...)
+		if workers[i].paced {
+			res.PacedWrites = append(res.PacedWrites, s.waits...)
 		}
 	}
 	res.Fairness = jain(shares)

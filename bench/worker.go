@@ -23,13 +23,21 @@ type preparedLoad struct {
 type worker struct {
 	operation  func(context.Context) error
 	reads      bool
+	paced      bool
 	dropsWaits bool // the list would pass for a leak where the heap is watched
 
-	mu           sync.Mutex
-	sample       sample
-	waitingSince time.Time
-	failures     failures
+	operations   atomic.Int64
+	waitingSince atomic.Int64 // a reading of uptime, or zero
+
+	mu       sync.Mutex
+	waits    []time.Duration
+	failures failures
 }
+
+var processStart = time.Now()
+
+// uptime reads one clock, where time.Now reads two.
+func uptime() time.Duration { return time.Since(processStart) }
 
 // A sample is what a worker has measured.
 type sample struct {
@@ -56,34 +64,20 @@ func (w *worker) run(ctx context.Context, stop *atomic.Bool) {
 			w.note(err)
 			continue
 		}
-		w.mu.Lock()
-		w.sample.operations++
-		w.mu.Unlock()
+		w.operations.Add(1)
 	}
 }
 
 // beginWait keeps the start of a wait whose previous attempt failed.
-func (w *worker) beginWait() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.waitingSince.IsZero() {
-		w.waitingSince = time.Now()
-	}
-}
+func (w *worker) beginWait() { w.waitingSince.CompareAndSwap(0, int64(uptime())) }
 
-func (w *worker) endWait() {
-	w.mu.Lock()
-	since := w.waitingSince
-	w.waitingSince = time.Time{}
-	w.mu.Unlock()
-	w.waited(time.Since(since))
-}
+func (w *worker) endWait() { w.waited(uptime() - time.Duration(w.waitingSince.Swap(0))) }
 
 func (w *worker) waited(d time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.dropsWaits {
-		w.sample.waits = append(w.sample.waits, d)
+		w.waits = append(w.waits, d)
 	}
 }
 
@@ -106,10 +100,11 @@ func (w *worker) report(f failures) {
 func (w *worker) takeSample() (sample, failures) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	taken := w.sample
-	w.sample = sample{}
-	if !w.waitingSince.IsZero() && !w.dropsWaits {
-		taken.waits = append(taken.waits, time.Since(w.waitingSince))
+	taken := sample{operations: int(w.operations.Swap(0)), waits: w.waits}
+	w.waits = nil
+	since := time.Duration(w.waitingSince.Load())
+	if since != 0 && !w.dropsWaits {
+		taken.waits = append(taken.waits, uptime()-since)
 	}
 	return taken, w.failures
 }
