@@ -120,8 +120,8 @@ func storedItems(ctx context.Context, admin *redis.Client) (int, error) {
 		return 0, err
 	}
 	hashes := admin.ScanType(ctx, 0, "", 10_000, "hash").Iterator()
-	for hashes.Next(ctx) {
-		fields, err := admin.HLen(ctx, hashes.Val()).Result()
+	for key := range hashes.Vals(ctx) {
+		fields, err := admin.HLen(ctx, key).Result()
 		if err != nil {
 			return 0, err
 		}
