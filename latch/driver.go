@@ -68,7 +68,7 @@ func driverOf(g *quorum.Group) (*driver, error) {
 	r, err := quorum.EnsureCoordinator(g, quorum.Latches, func(g *quorum.Group) running {
 		d := &driver{
 			group:      g,
-			register:   register.NewClient(g),
+			register:   register.NewWatchingClient(g),
 			core:       scheduler.New(g.ID, len(g.Nodes)),
 			requests:   map[*scheduler.Call]*request{},
 			latches:    map[*scheduler.Handle]*Latch{},
@@ -129,9 +129,13 @@ func (d *driver) leave(l *Latch) {
 	d.core.RemoveHandle(&l.handle)
 }
 
-func (d *driver) Pushed(node int, vote quorum.Vote, push string, now clock.Time) {
+func (d *driver) Pushed(node int, vote quorum.Vote, text string, now clock.Time) {
+	push := record.ParsePush(text)
+	for _, request := range push.RelayRequests {
+		d.tell(node, record.Relay(request).Call)
+	}
 	conditions := d.conditions(now)
-	for _, notification := range record.ParseNotifications(push) {
+	for _, notification := range push.Notifications {
 		d.core.Notified(node, vote, notification, conditions)
 	}
 	d.applyOutput()
@@ -205,6 +209,7 @@ func (d *driver) applyOutput() {
 	for _, op := range out.Polls {
 		d.startPoll(op)
 	}
+	d.unwatch(out.Unwatches)
 	out.Reset()
 }
 

@@ -2,17 +2,12 @@ package latch
 
 import (
 	"context"
-	"time"
 
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/latch/scheduler"
 	"github.com/quorate/quorate/internal/quorum"
-	"github.com/quorate/quorate/internal/script"
 )
-
-// pollGrace is how long a poll waits for the other nodes, once a majority has replied.
-const pollGrace = 50 * time.Millisecond
 
 func (d *driver) startArrive(op *scheduler.Arrive) context.CancelFunc {
 	return d.loop.Go(func(ctx context.Context) message {
@@ -76,27 +71,4 @@ func (d *driver) apply(ctx context.Context, name string, change register.Change,
 		result.Missing = d.sampleMissing(ctx, name, &view)
 	}
 	return result
-}
-
-func (d *driver) startPoll(op *scheduler.Poll) {
-	type reply = quorum.Reply[record.Changed]
-	fanOut := quorum.FanOut[record.Changed]{
-		PerNode: map[int]script.TypedCall[record.Changed]{},
-		Timeout: op.Timeout,
-		Grace:   pollGrace,
-		Decide: func(replies []reply) quorum.Decision {
-			succeeded := quorum.Count(replies, func(r *reply) bool { return r.Err == nil })
-			if succeeded < quorum.Majority(len(op.Since)) {
-				return quorum.NeedMore
-			}
-			return quorum.WaitGracePeriod
-		},
-	}
-	for node, since := range op.Since {
-		fanOut.PerNode[node] = record.Changes(since, op.Limit)
-	}
-	d.loop.Go(func(ctx context.Context) message {
-		replies, _ := quorum.Gather(ctx, d.group, fanOut) // it fails only in Close
-		return pollCompleted{replies: replies}
-	})
 }

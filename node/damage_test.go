@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/quorate/quorate/internal/errs"
+	"github.com/quorate/quorate/internal/latch/record"
+	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/script"
 	"github.com/quorate/quorate/internal/testkit/site"
 	"github.com/quorate/quorate/latch"
@@ -88,7 +90,8 @@ func TestDamagedBookkeepingIsHarmless(t *testing.T) {
 				site.Must(t, s.Admin(i).HSet(t.Context(), hashKey, field, "hello").Err())
 			}
 		}
-		everywhere(t, s, "PUBLISH", "{quorate}:latches", "hello")
+		everywhere(t, s, "SET", "{quorate}:watchers:"+workName, "hello")
+		everywhere(t, s, "PUBLISH", "{quorate}:"+record.Channel(quorum.GroupOf(g).ID), "hello")
 		awaitService(t, g)
 		work.finish(t, rival)
 	})

@@ -7,6 +7,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/quorate/quorate/internal/latch/record"
+	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/testkit/site"
 )
 
@@ -27,14 +29,14 @@ func TestCallersSubscriptionOutlivesABadHandshake(t *testing.T) {
 					}
 					return next()
 				}))
-				connectThrough(host, client)
+				g := connectThrough(host, client)
 				broken.Store(true)
 				host.Link(0).Cut()
 				host.Link(0).Heal()
 				time.Sleep(10 * time.Second)
 				broken.Store(false)
 				time.Sleep(10 * time.Second)
-				heard := site.Value(s.Admin(0).Publish(t.Context(), "{quorate}:latches", "").Result())(t)
+				heard := site.Value(s.Admin(0).Publish(t.Context(), "{quorate}:"+record.Channel(quorum.GroupOf(g).ID), "").Result())(t)
 				if heard != 1 {
 					t.Errorf("the group has %d subscriptions", heard)
 				}

@@ -38,7 +38,7 @@ var All = [quorum.Primitives]Spec{
 		SweepModule: queue.SweepModule,
 	},
 	quorum.Latches: {
-		Channel:     func(script.GroupID) string { return record.Channel },
+		Channel:     record.Channel,
 		Lua:         record.Lua,
 		Prefix:      record.Prefix,
 		SweepModule: record.SweepModule,

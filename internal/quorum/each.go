@@ -11,7 +11,7 @@ import (
 const concurrency = 128
 
 // Each calls work for all names, many at a time, and yields the results in order.
-func Each[R any](names []string, work func(name string) (R, error)) iter.Seq2[R, error] {
+func Each[N, R any](names []N, work func(name N) (R, error)) iter.Seq2[R, error] {
 	return func(yield func(R, error) bool) {
 		for page := range slices.Chunk(names, concurrency) {
 			results := make([]R, len(page))

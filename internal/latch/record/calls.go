@@ -13,12 +13,13 @@ const recordWeight = 6
 type Call = script.TypedCall[*Record]
 
 // acceptorCall returns a call of a function in lua/acceptor.lua.
-func acceptorCall(function string, args ...string) Call {
+func acceptorCall(function, name string, args ...string) Call {
 	return Call{
 		Call: script.Call{
 			Module:    "latch.acceptor",
 			Function:  function,
-			Args:      args,
+			Args:      append([]string{Prefix.Field(name)}, args...),
+			Keys:      []string{watchersKey(name)},
 			SharedKey: IndexKey,
 			Weight:    recordWeight,
 		},
@@ -32,7 +33,7 @@ func WithSets(call Call, name string, h *Header) Call {
 	if h == nil || !h.Exists() {
 		return call
 	}
-	call.Keys = []string{setKey(name, h.Round.Tag())}
+	call.Keys = []string{watchersKey(name), setKey(name, h.Round.Tag())}
 	if h.Expected.Size > 0 {
 		call.Keys = append(call.Keys, setKey(name, h.ExpectedTag()))
 	}
@@ -46,18 +47,18 @@ func ReadAndRenew(name string, b Ballot) Call {
 	if b != (Ballot{}) {
 		ballot = b.encode()
 	}
-	return acceptorCall("readAndRenew", Prefix.Field(name), ballot)
+	return acceptorCall("readAndRenew", name, ballot)
 }
 
 // Promise makes the node refuse ballots below b.
 func Promise(name string, b Ballot) Call {
-	return acceptorCall("promise", Prefix.Field(name), b.encode())
+	return acceptorCall("promise", name, b.encode())
 }
 
 // Arrive renews the record unless it has expired. It also adds elements, if the
 // record is settled in h's round, until that is complete.
 func Arrive(name string, h *Header, elements []Element) Call {
-	call := acceptorCall("arrive", Prefix.Field(name), string(h.Round.Tag()), string(h.ExpectedTag()))
+	call := acceptorCall("arrive", name, string(h.Round.Tag()), string(h.ExpectedTag()))
 	addElements(&call.Call, elements)
 	return WithSets(call, name, h)
 }
@@ -68,7 +69,7 @@ func Arrive(name string, h *Header, elements []Element) Call {
 func Accept(name string, b Ballot, h *Header, arrivals Set) Call {
 	size := strconv.Itoa(arrivals.Size)
 	digest := strconv.FormatUint(arrivals.Digest, 10)
-	return acceptorCall("accept", Prefix.Field(name), b.encode(), h.encode(), size, digest, arrivals.ID)
+	return acceptorCall("accept", name, b.encode(), h.encode(), size, digest, arrivals.ID)
 }
 
 // addElements makes elements the call's last arguments.

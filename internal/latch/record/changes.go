@@ -8,40 +8,8 @@ import (
 	"github.com/quorate/quorate/internal/script"
 )
 
-const (
-	// Channel is where nodes push their notifications about latches.
-	Channel = "latches"
-	// IndexKey names the sorted set that has each latch's last time of change.
-	IndexKey = "changed"
-)
-
-// A Notification is a node's push about a latch whose header has changed, or that
-// has got its last arrival.
-type Notification struct {
-	Name     string
-	Accepted Ballot
-	// Complete is the round, if the node has all its arrivals, is settled on
-	// Accepted, and is caught up. Otherwise it is zero.
-	Complete Round
-}
-
-// ParseNotifications decodes a push. It returns nothing for one that is not from the script.
-func ParseNotifications(push string) (all []Notification) {
-	s := script.Scanner{Rest: push}
-	for s.More() {
-		var n Notification
-		if !s.Skip(string(noTag) + " ") {
-			n.Complete = scanRound(&s)
-		}
-		n.Accepted = scanBallot(&s)
-		n.Name = s.Take(int(s.Number(' ')))
-		all = append(all, n)
-	}
-	if s.Bad {
-		return nil
-	}
-	return all
-}
+// IndexKey names the sorted set that has each latch's last time of change.
+const IndexKey = "changed"
 
 // Changed says which latches have changed.
 type Changed struct {
@@ -51,8 +19,35 @@ type Changed struct {
 
 // Changes lists up to limit latches that have changed at since or later.
 func Changes(since clock.NodeTime, limit int) script.TypedCall[Changed] {
-	call := repairCall("changes", 2+limit/10, strconv.FormatInt(int64(since), 10), strconv.Itoa(limit))
-	return script.TypedCall[Changed]{Call: call, Parse: parseChanged}
+	return changesCall("all", 2+limit/10, since, strconv.Itoa(limit))
+}
+
+// ChangesAmong lists those of 1 to PageSize latches that have changed at since or later.
+// Other latches have no part in its cost.
+func ChangesAmong(since clock.NodeTime, names []string) script.TypedCall[Changed] {
+	return changesCall("among", 2+len(names)/2, since, fieldsOf(names)...)
+}
+
+// changesCall returns a call of a function in lua/changes.lua.
+func changesCall(function string, weight int, since clock.NodeTime, args ...string) script.TypedCall[Changed] {
+	return script.TypedCall[Changed]{
+		Call: script.Call{
+			Module:    "latch.changes",
+			Function:  function,
+			Args:      append([]string{strconv.FormatInt(int64(since), 10)}, args...),
+			SharedKey: IndexKey,
+			Weight:    weight,
+		},
+		Parse: parseChanged,
+	}
+}
+
+func fieldsOf(names []string) []string {
+	fields := make([]string, len(names))
+	for i, name := range names {
+		fields[i] = Prefix.Field(name)
+	}
+	return fields
 }
 
 func parseChanged(many string, fields []string) (Changed, error) {

@@ -55,7 +55,7 @@ func FuzzNotifications(f *testing.F) {
 	f.Add("- " + sampleBallot.encode() + " 3 a b0000000000000001.2 " + sampleBallot.encode() + " 1 c")
 	f.Add("- " + sampleBallot.encode() + " 9223372036854775807 a")
 	f.Fuzz(func(t *testing.T, message string) {
-		for _, a := range ParseNotifications(message) {
+		for _, a := range ParsePush(message).Notifications {
 			if !strings.Contains(message, a.Accepted.encode()) || !strings.Contains(message, " "+a.Name) {
 				t.Fatalf("notification %+v", a)
 			}

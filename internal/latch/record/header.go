@@ -71,7 +71,9 @@ func (h *Header) ExpectedTag() Tag {
 
 // KeepAlive is how often a handle renews a latch. Nodes keep it for that much
 // longer than its TTL, so that the TTL counts from the handle's end.
-func (h *Header) KeepAlive() time.Duration { return min(h.TTL/4, time.Hour) }
+func (h *Header) KeepAlive() time.Duration { return min(h.TTL/4, longestKeepAlive) }
+
+const longestKeepAlive = time.Hour
 
 // checksumSize is that of a header's last field. A header that is misread could open a latch.
 const checksumSize = 8

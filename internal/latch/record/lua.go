@@ -25,7 +25,6 @@ func Lua() script.Library {
 		"PREFIX":                script.Text(Prefix),
 		"SET_PREFIX":            script.Text(setPrefix),
 		"INDEX_KEY":             script.Text(IndexKey),
-		"CHANNEL":               script.Text(Channel),
 		"MINIMUM_PROMISE_FIELD": script.Text(minimumPromiseField),
 
 		"EXPIRY_SIZE":    script.Number(expirySize),
@@ -36,6 +35,15 @@ func Lua() script.Library {
 		"NO_TAG":         script.Text(noTag),
 		"REFUSED_PREFIX": script.Text(refusedPrefix),
 		"EXPIRED_PREFIX": script.Text(expiredPrefix),
+
+		"CHANNEL_PREFIX":          script.Text(channelPrefix),
+		"WATCHERS_PREFIX":         script.Text(watchersPrefix),
+		"RELAY_PREFIX":            script.Text(relayPrefix),
+		"RELAYS":                  script.Number(relays),
+		"NOTIFICATIONS_PER_BATCH": script.Number(NotificationsPerBatch),
+		"NOTIFICATIONS_PER_LATCH": script.Number(notificationsPerLatch),
+		"LONGEST_WATCH":           script.Number(longestWatch.Milliseconds()),
+		"PRUNE_SIZE":              script.Number(pruneSize),
 
 		"BUNDLE_PATTERN": script.Text("^" + bundleKind + "(%d+)"), // captures its number of count-downs
 		"HASH_SIZE":      script.Number(hashSize),

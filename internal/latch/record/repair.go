@@ -28,7 +28,7 @@ type Page struct {
 // Fetch returns the elements of rank from up to, but without, rank to.
 func Fetch(name string, tag Tag, from, to int) script.TypedCall[Page] {
 	call := repairCall("fetch", recordWeight+to-from, Prefix.Field(name), string(tag), strconv.Itoa(from), strconv.Itoa(to-1))
-	call.Keys = []string{setKey(name, tag)}
+	call.Keys = []string{watchersKey(name), setKey(name, tag)}
 	return script.TypedCall[Page]{Call: call, Parse: parseFetched}
 }
 
@@ -45,7 +45,7 @@ func parseFetched(setID string, elements []string) (Page, error) {
 // also adds them.
 func Offer(name string, set Set, elements []Element, fill bool) script.TypedCall[Page] {
 	call := repairCall("offer", recordWeight, Prefix.Field(name), string(set.Tag), strconv.Itoa(set.Size), script.Flag(fill))
-	call.Keys = []string{setKey(name, set.Tag)}
+	call.Keys = []string{watchersKey(name), setKey(name, set.Tag)}
 	addElements(&call, elements)
 	parse := func(setID string, flags []string) (Page, error) {
 		if len(flags) != 1 || len(flags[0]) != len(elements) {
@@ -65,7 +65,9 @@ func Offer(name string, set Set, elements []Element, fill bool) script.TypedCall
 // Forget drops the record if b is still its promise, and raises the minimum promise above b.
 func Forget(name string, b Ballot) script.TypedCall[script.None] {
 	next := Ballot{Number: b.Number + 1}
-	return script.WithoutResult(repairCall("forget", recordWeight, Prefix.Field(name), b.encode(), next.encode()))
+	call := repairCall("forget", recordWeight, Prefix.Field(name), b.encode(), next.encode())
+	call.Keys = []string{watchersKey(name)}
+	return script.WithoutResult(call)
 }
 
 // RaiseMinimumPromise raises the promise that stands for all names without a record, and returns it.

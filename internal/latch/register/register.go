@@ -31,10 +31,21 @@ type Client struct {
 	// clear the nodes' minimum promise.
 	highest    atomic.Uint64
 	stragglers stragglers
+	watches    bool
 }
 
 // NewClient returns a client for g.
 func NewClient(g *quorum.Group) *Client { return &Client{group: g} }
+
+// NewWatchingClient returns a client whose group watches each running latch that it reads or changes.
+func NewWatchingClient(g *quorum.Group) *Client { return &Client{group: g, watches: true} }
+
+func (c *Client) watching(call record.Call) record.Call {
+	if c.watches {
+		return record.Watching(call)
+	}
+	return call
+}
 
 // A Change is an Edit, and what the edit needs in order to take effect.
 type Change struct {
@@ -87,7 +98,7 @@ func retry(ctx context.Context, attempt func() (View, error)) (View, error) {
 func (c *Client) attempt(
 	ctx context.Context, name string, change Change, early record.Ballot, waitedFor *record.Ballot,
 ) (View, error) {
-	read := fanOut{Call: record.WithSets(record.ReadAndRenew(name, early), name, change.Known)}
+	read := fanOut{Call: record.WithSets(c.watching(record.ReadAndRenew(name, early)), name, change.Known)}
 	q, err := c.majority(ctx, read, func(q records) bool { return identical(q) != nil })
 	if err != nil {
 		return View{}, err
@@ -158,7 +169,7 @@ func (c *Client) propose(ctx context.Context, name string, edit Edit) (View, err
 func (c *Client) accept(ctx context.Context, name string, b record.Ballot, replaced *record.Header, v View) (View, error) {
 	callFor := func(setID string) record.Call {
 		arrivals := record.Set{ID: setID, Summary: v.source.union}
-		return record.WithSets(record.Accept(name, b, &v.Header, arrivals), name, replaced)
+		return record.WithSets(c.watching(record.Accept(name, b, &v.Header, arrivals)), name, replaced)
 	}
 	calls := fanOut{Call: callFor("")}
 	if len(v.source.filled) > 0 {

@@ -50,6 +50,7 @@ type transcript struct {
 	// The operations that were started last.
 	arrive *scheduler.Arrive
 	change *scheduler.Change
+	poll   *scheduler.Poll
 }
 
 // newTranscript starts with a latch of the given count, on which the group has the handle "waiter".
@@ -206,7 +207,11 @@ func (x *transcript) writeDown() {
 		note("read for %s", x.callersOf(&op.Operation))
 	}
 	for _, op := range out.Polls {
+		x.poll = op
 		note("poll since %v", op.Since)
+	}
+	for _, latch := range out.Unwatches {
+		note("unwatch %s", latch)
 	}
 	out.Reset()
 }

@@ -65,7 +65,7 @@ func New(group script.GroupID, nodes int) *Scheduler {
 	return &Scheduler{
 		group:   group,
 		watches: map[string]*watch{},
-		poll:    poll{since: make([]clock.NodeTime, nodes)},
+		poll:    poll{since: make([]clock.NodeTime, nodes), abandoned: map[string]bool{}},
 	}
 }
 
@@ -151,9 +151,7 @@ func (s *Scheduler) serve(w *watch, c Conditions, noQuorum error) {
 }
 
 func (s *Scheduler) addWatch(name string, now clock.Time) *watch {
-	if len(s.watches) == 0 {
-		s.poll.due = now.Add(pollInterval)
-	}
+	s.includeInPolls(name, now)
 	w := &watch{name: name, readAt: clock.Never}
 	s.watches[name] = w
 	s.timers.Add(w)

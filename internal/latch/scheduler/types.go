@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"slices"
-	"time"
 
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/latch/record"
@@ -54,6 +53,8 @@ type Output struct {
 	Arrives []*Arrive
 	Changes []*Change
 	Polls   []*Poll
+
+	Unwatches []string // latches about which the nodes need no longer notify the group
 }
 
 // Reset empties o, and keeps its room.
@@ -64,6 +65,7 @@ func (o *Output) Reset() {
 	o.Arrives = emptied(o.Arrives)
 	o.Changes = emptied(o.Changes)
 	o.Polls = emptied(o.Polls)
+	o.Unwatches = emptied(o.Unwatches)
 }
 
 func emptied[T any](list []T) []T { return slices.Delete(list, 0, len(list)) }
@@ -128,7 +130,7 @@ type Change struct {
 
 // A Poll asks each node which latches have changed. Its result goes to Polled.
 type Poll struct {
-	Since   []clock.NodeTime // by node
-	Limit   int              // of each node's list
-	Timeout time.Duration
+	Since []clock.NodeTime // by node
+	Names []string         // those to ask about; nil asks for all
+	Limit int              // of each node's list, without Names
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
-	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/quorum"
@@ -17,7 +16,7 @@ import (
 //  2. A majority notifies the group that the round is complete: openByNotifications.
 //  3. A read finds all the arrivals: updateByRead. Any call that is no arrival reads, and so do
 //     - a notification that has not opened the round: Notified;
-//     - the poll, for pushes that were lost, and rounds that no node has seen complete: Polled;
+//     - the poll, for pushes that were lost, and rounds that no node has seen complete: polling.go;
 //     - the start of a Wait: Waiting;
 //     - the keep-alive, and the deadline: updateByRead.
 //  4. It joins a latch that is open: AddHandle.
@@ -31,24 +30,12 @@ const (
 	completionDelay = 3 * time.Millisecond
 	// waitDelay is how long after the start of a Wait a read does.
 	waitDelay = 10 * time.Millisecond
-
-	pollInterval = 800 * time.Millisecond
-	// A poll lists as many changes as there are watches, within these bounds.
-	minPollLimit = 16
-	maxPollLimit = 5000
 )
 
 // A completion is a node's last notification that a round is complete, if it has sent one.
 type completion struct {
 	record.Notification
 	vote quorum.Vote
-}
-
-// A poll is the state of the periodic asking for changes.
-type poll struct {
-	due      clock.Time
-	inFlight bool
-	since    []clock.NodeTime // by node, the time of its last reply
 }
 
 func (s *Scheduler) openByOwnArrival(op *Arrive, result register.Arrivals) {
@@ -120,55 +107,14 @@ func (s *Scheduler) RemoveHandle(h *Handle) {
 	if w, ok := s.watches[h.Name]; ok {
 		w.remove(h)
 		s.markReady(w)
+		if len(w.handles) == 0 {
+			s.poll.abandoned[w.name] = true
+		}
 	}
 }
 
 // Waiting takes the start of a Wait.
 func (s *Scheduler) Waiting(h *Handle, now clock.Time) { s.readNameBy(h.Name, now.Add(waitDelay)) }
-
-// NodeChanged says that pushes may have been lost.
-func (s *Scheduler) NodeChanged(now clock.Time) { s.poll.due = min(s.poll.due, now) }
-
-func (s *Scheduler) nextPoll() clock.Time {
-	if s.poll.inFlight || len(s.watches) == 0 {
-		return clock.Never
-	}
-	return s.poll.due
-}
-
-func (s *Scheduler) startPoll(now clock.Time) {
-	s.poll.inFlight = true
-	s.poll.due = now.Add(pollInterval)
-	s.Output.Polls = append(s.Output.Polls, &Poll{
-		Since:   slices.Clone(s.poll.since),
-		Limit:   min(max(len(s.watches), minPollLimit), maxPollLimit),
-		Timeout: pollInterval,
-	})
-}
-
-// Polled takes the result of a Poll.
-func (s *Scheduler) Polled(replies []quorum.Reply[record.Changed], now clock.Time) {
-	s.poll.inFlight = false
-	tooManyToList := false
-	failedForGood := 0
-	for _, reply := range replies {
-		if reply.Err == nil {
-			s.poll.since[reply.Node] = reply.Now
-		} else if errs.Permanent(reply.Err) {
-			failedForGood++
-		}
-		tooManyToList = tooManyToList || reply.Value.Many
-		for _, name := range reply.Value.Names {
-			s.readNameBy(name, now)
-		}
-	}
-	// A permanent error is for the reads to report.
-	if tooManyToList || quorum.MajorityImpossible(len(s.poll.since), failedForGood) {
-		for _, w := range s.timers.Items() {
-			s.readBy(w, now)
-		}
-	}
-}
 
 func (s *Scheduler) readNameBy(name string, at clock.Time) {
 	if w, ok := s.watches[name]; ok {

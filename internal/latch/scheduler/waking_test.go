@@ -1,13 +1,17 @@
 package scheduler_test
 
 import (
+	"fmt"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/latch/register"
+	"github.com/quorate/quorate/internal/latch/scheduler"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/testkit/site"
 )
 
 type pollReply = quorum.Reply[record.Changed]
@@ -97,12 +101,51 @@ func TestA2PollMakesUpForALostPush(t *testing.T) {
 	x.expect("waiter: opened")
 }
 
-func TestA2NodeChangePollsAtOnceAndALongListReadsAll(t *testing.T) {
+func TestA2NodeChangePollsAtOnce(t *testing.T) {
 	x := newTranscript(t, 1)
 	x.core.NodeChanged(x.now.Now)
 	x.expect("poll since [0 0 0]")
-	x.polls(pollReply{Value: record.Changed{Many: true}})
+	site.Equal(t, "names", fmt.Sprint(x.poll.Names), "[job]")
+}
+
+func TestA2ManyLatchesAreNamedOnlyIfMoreHaveChanged(t *testing.T) {
+	const latches = 200
+	x := newTranscript(t, 1)
+	for i := range latches - 1 {
+		x.calling("attach", scheduler.Call{Name: strconv.Itoa(i)})
+	}
+	x.passes(aWhile)
+	site.Equal(t, "names and limit", [2]int{len(x.poll.Names), x.poll.Limit}, [2]int{0, latches})
+	x.unchecked = nil
+	x.polls(pollReply{Node: 0, Now: 7, Value: record.Changed{Many: true}}, pollReply{Node: 1, Now: 8})
+	x.expect("poll since [0 8 0]")
+	site.Equal(t, "names", len(x.poll.Names), latches)
+}
+
+// Checks: latch/poll-covers-new-watches
+func TestA2LatchThatMissedAPollIsRead(t *testing.T) {
+	x := newTranscript(t, 1)
+	x.passes(aWhile)
+	x.expect("poll since [0 0 0]")
+	x.calling("attach", scheduler.Call{Name: "late"})
+	x.expect("read for attach")
+	v := x.view(0)
+	x.reads(v)
+	late := &scheduler.Handle{Name: "late", Header: v.Header}
+	x.holders[late] = "late"
+	x.core.AddHandle(late, &v)
+	x.expect("late: 1 left", "answer attach: running")
+	x.polls(pollReply{Node: 0, Now: 7}, pollReply{Node: 1, Now: 8})
 	x.expect("read for the handles")
+	site.Equal(t, "the latch", x.change.Name, "late")
+}
+
+func TestA7AbandonedLatchIsUnwatched(t *testing.T) {
+	x := newTranscript(t, 1)
+	x.core.RemoveHandle(x.handles["waiter"])
+	x.passes(aWhile)
+	x.expect("unwatch job")
+	site.Equal(t, "the next tick", x.core.NextTick(), clock.Never)
 }
 
 func TestWaitReadsSoon(t *testing.T) {

@@ -40,9 +40,9 @@ const (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestAnEmbeddedNodeAnswersAsARealServer(t *testing.T) {
-	channels := []string{space.Channel(record.Channel)}
+	var channels []string
 	for group := range script.GroupID(groups) {
-		channels = append(channels, space.Channel(queue.Channel(group)))
+		channels = append(channels, space.Channel(queue.Channel(group)), space.Channel(record.Channel(group)))
 	}
 	nodes, reached := newTwins(t, channels), map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
@@ -247,7 +247,7 @@ func (h *history) learnFromPushes() {
 			h.note("pushed grant", notification.Granted != 0)
 			h.note("contested", notification.Contested)
 		}
-		for _, notification := range record.ParseNotifications(message.Payload) {
+		for _, notification := range record.ParsePush(message.Payload).Notifications {
 			h.note("opened", notification.Complete != record.Round{})
 		}
 	}

@@ -136,10 +136,15 @@ func (h *history) latchRequest() request {
 	set := known.Set(pick(h, known.Round.Tag(), next.Round.Tag()))
 	arrive := ask(h, record.Arrive(name, &known.Header, h.someElements()), learn)
 	declared := pick(h, nil, &known.Header)
-	accept := ask(h, record.WithSets(record.Accept(name, ballot, next, known.Set(next.Round.Tag())), name, declared), learn)
+	accept := ask(h, record.WithSets(record.Watching(record.Accept(name, ballot, next, known.Set(next.Round.Tag()))), name, declared), learn)
 	return pick(h, slices.Concat(slices.Repeat([]request{arrive, arrive, accept}, 3), []request{
 		ask(h, record.WithSets(record.Get(name), name, declared), learn),
 		ask(h, record.WithSets(record.ReadAndRenew(name, pick(h, record.Ballot{}, ballot)), name, declared), learn),
+		ask(h, record.Watching(record.ReadAndRenew(name, record.Ballot{})), learn),
+		pick(h,
+			ask(h, record.Unwatch(latchNames[h.IntN(len(latchNames)):]), nil),
+			ask(h, record.Relay(record.RelayRequest{Name: name, ChangedAt: h.nodes.now.Add(-pick(h, 0, time.Second))}), nil),
+			ask(h, record.ChangesAmong(h.nodes.now.Add(-pick(h, 0, time.Second, lease)), latchNames), nil)),
 		ask(h, record.Promise(name, ballot), learn),
 		ask(h, record.Offer(name, known.Set(expectedSummary().Tag()), expectedIDs, true), nil),
 		ask(h, record.Offer(name, set, h.someElements(), h.oneIn(2)), nil),

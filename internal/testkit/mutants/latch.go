@@ -28,6 +28,31 @@ var latchMutants = []mutant{
 		edits: []edit{dropClause(2)},
 	},
 	{
+		id:    "latch/poll-covers-new-watches",
+		rule:  "A latch that came too late for a poll to name it is read afterwards.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "watch/read-watches",
+		rule:  "A read of a running latch watches it.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "watch/accept-watches",
+		rule:  "A group watches the round that it starts.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "watch/notifications-are-paged",
+		rule:  "A batch notifies a bounded number of watchers.",
+		edits: []edit{replace("math.max(room,", "math.max(room, 5000,")},
+	},
+	{
+		id:    "watch/rest-is-relayed",
+		rule:  "Watchers that a batch leaves out are notified by a relay.",
+		edits: []edit{never()},
+	},
+	{
 		id:         "latch/arrival-needs-settled-majority",
 		rule:       "An arrival counts only on a settled majority.",
 		edits:      []edit{replace("Settled(r, ballot)", "r.Accepted == ballot").using("ballot := candidate.Value.Accepted")},

@@ -8,6 +8,10 @@ local function isSettled(record)
   return record.promised == record.accepted
 end
 
+local function isRunning(record)
+  return record.header.round and record.header.capacity > 0 and not sets.isComplete(record)
+end
+
 local function promiseOn(record, ballot)
   if ballot < record.promised then
     return records.toReply(record)
@@ -22,7 +26,7 @@ local function promise(field, ballot)
 end
 
 -- Renews the latch. If there is none, and nobody is making one, it promises ballot, if any.
-local function readAndRenew(field, ballot)
+local function readAndRenew(field, ballot, watch)
   local record = records.load(field)
   if ballot ~= '' and not record.header.round then
     sets.needRoom()
@@ -32,6 +36,14 @@ local function readAndRenew(field, ballot)
   end
   if record.expired then
     return records.toReply(record)
+  end
+  -- Rule: watch/read-watches
+  if watch and isRunning(record) then
+    local watchers = require('latch.watchers')
+    local isNew = watchers.add(record)
+    if isNew then
+      watchers.prune(record)
+    end
   end
   records.renew(record)
   return records.save(record)
@@ -96,7 +108,7 @@ local function hasExpectedIDs(record, header)
 end
 
 -- Stores a header, provided that the node has the sets that go with it.
-local function accept(field, ballot, text, size, digest, setID)
+local function accept(field, ballot, text, size, digest, setID, watch)
   local record = records.load(field)
   local old = record.header
   local new = records.parseHeader(text)
@@ -126,7 +138,11 @@ local function accept(field, ballot, text, size, digest, setID)
     records.renew(record)
   end
   if old.round and old.text ~= new.text then
-    require('latch.changes').notify(record, sets.isComplete(record))
+    require('latch.notifications').notify(record, sets.isComplete(record))
+  end
+  -- Rule: watch/accept-watches
+  if watch and isRunning(record) then
+    require('latch.watchers').add(record)
   end
   return records.save(record)
 end

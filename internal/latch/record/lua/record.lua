@@ -50,6 +50,7 @@ end
 local function erase(record)
   local index = require('keys').need(go.INDEX_KEY)
   sets.dropExcept(record)
+  require('latch.watchers').clear(record)
   redis.call('HDEL', batch.hash, record.field)
   redis.pcall('ZREM', index, record.field) -- only a hint, so it may fail
 end

@@ -51,15 +51,6 @@ function repair.forget(field, ballot, nextBallot)
   return ''
 end
 
--- Lists the latches that have changed since a time, unless there are too many.
-function repair.changes(since, limit)
-  local index = keys.need(go.INDEX_KEY)
-  if redis.call('ZCOUNT', index, since, '+inf') > tonumber(limit) then
-    return 'many'
-  end
-  return '', redis.call('ZRANGEBYSCORE', index, since, '+inf')
-end
-
 -- For maintenance.sweep. Only a ballot can end a latch, so this lists those that
 -- have expired. Of the others it lists the sets, for verify.
 function repair.sweep(field, text, found)
@@ -81,8 +72,9 @@ end
 function repair.verify(...)
   for _, keyName in ipairs({...}) do
     if redis.pcall('ZCARD', keys.need(keyName)) == 0 then
-      local name = keyName:match('^[^:]*:[^:]*:(.*)')
-      records.load(go.PREFIX .. name)
+      local field = go.PREFIX .. keyName:match('^[^:]*:[^:]*:(.*)')
+      require('latch.watchers').need(field)
+      records.load(field)
     end
   end
   return ''

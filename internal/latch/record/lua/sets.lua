@@ -136,10 +136,9 @@ local function add(record, tag, elements, scores, limit)
   local text = string.format('%s,%s,%d+%d=%d,%.0f;', tag, id, size, extra, size + extra, digest)
   record.sets[tag] = {key = key, id = id, size = size, extra = extra, digest = digest, text = text}
 
-  local changes = require('latch.changes')
-  changes.index(record)
+  require('latch.changes').index(record)
   if not wasComplete and isComplete(record) then
-    changes.notify(record, true)
+    require('latch.notifications').notify(record, true)
   end
 end
 

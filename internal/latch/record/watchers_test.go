@@ -1,0 +1,151 @@
+package record_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/internal/latch/record"
+	"github.com/quorate/quorate/internal/script"
+	"github.com/quorate/quorate/internal/testkit/scriptnode"
+)
+
+var ann = []record.Element{record.Named("ann")}
+
+// A watchedNode is a node with an ear on all its channels.
+type watchedNode struct {
+	*scriptnode.Node
+	t      *testing.T
+	pushes scriptnode.Listener
+}
+
+func startWatched(t *testing.T) watchedNode {
+	t.Helper()
+	n := scriptnode.Start(t)
+	return watchedNode{Node: n, t: t, pushes: scriptnode.Listen(t, n.Client)}
+}
+
+func (n watchedNode) call(group script.GroupID, call script.Call) {
+	n.t.Helper()
+	reply, err := n.Send(group, call)
+	n.Must(err)
+	n.Must(reply.Results[0].Err())
+}
+
+func (n watchedNode) watch(group script.GroupID, name string) {
+	n.t.Helper()
+	n.call(group, record.Watching(record.ReadAndRenew(name, record.Ballot{})).Call)
+}
+
+// expect checks that all pushes since the last call went to one group, and said this.
+func (n watchedNode) expect(group script.GroupID, want ...record.Notification) {
+	n.t.Helper()
+	var got []record.Notification
+	for _, message := range n.pushes.Heard(n.t) {
+		if message.Channel != scriptnode.Namespace.Channel(record.Channel(group)) {
+			n.t.Fatalf("pushed %v, which is not to group %v", message, group)
+		}
+		got = append(got, record.ParsePush(message.Payload).Notifications...)
+	}
+	if !slices.Equal(got, want) {
+		n.t.Fatalf("notified %v, want %v", got, want)
+	}
+}
+
+// A1, A2: a node says that a round is complete only if it is caught up and settled.
+// Checks: watch/read-watches
+func TestNotifications(t *testing.T) {
+	t.Parallel()
+	n := startWatched(t)
+	h := n.Create("a 1", 2)
+	n.watch(2, "a 1")
+	scriptnode.Do(n.Node, record.Arrive("a 1", h, ann))
+	n.expect(2)
+	scriptnode.Do(n.Node, record.Arrive("a 1", h, []record.Element{record.Named("bob")}))
+	n.expect(2, record.Notification{Name: "a 1", Accepted: scriptnode.FirstBallot, Complete: h.Round})
+
+	second := record.Ballot{Number: 2, Nonce: 1}
+	h = n.Create("contested", 1)
+	n.watch(2, "contested")
+	scriptnode.Do(n.Node, record.Promise("contested", second))
+	scriptnode.Do(n.Node, record.Offer("contested", record.Set{Tag: h.Round.Tag()}, ann, true))
+	n.expect(2, record.Notification{Name: "contested", Accepted: scriptnode.FirstBallot})
+
+	h = n.Create("aborted", 1)
+	n.watch(2, "aborted")
+	h.Outcome = record.Aborted
+	scriptnode.Do(n.Node, record.Accept("aborted", second, h, record.Set{}))
+	n.expect(2, record.Notification{Name: "aborted", Accepted: second})
+
+	marker := n.Marker
+	marker.CaughtUp = false
+	scriptnode.Do(n.Node, script.WriteMarker(marker))
+	h = n.Create("behind", 1)
+	n.watch(2, "behind")
+	scriptnode.Do(n.Node, record.Arrive("behind", h, ann))
+	n.expect(2, record.Notification{Name: "behind", Accepted: scriptnode.FirstBallot})
+}
+
+// Checks: watch/accept-watches
+func TestOnlyWatchersAreNotified(t *testing.T) {
+	t.Parallel()
+	const creator, elsewhere, left, gone, reader, late = 2, 3, 4, 5, 6, 7
+	n := startWatched(t)
+	h := &record.Header{Round: record.Round{Generation: 9}, Count: 1, TTL: 4 * time.Second}
+	create := record.Accept("a", scriptnode.FirstBallot, h, record.Set{})
+	n.call(reader, create.Call)
+	n.watch(gone, "a")
+	for range 2 {
+		n.Pass(h.TTL)
+		n.call(reader, record.ReadAndRenew("a", record.Ballot{}).Call)
+	}
+	n.call(creator, record.Watching(create).Call)
+	n.Create("b", 1)
+	n.watch(elsewhere, "b")
+	n.watch(left, "a")
+	n.call(left, record.Unwatch([]string{"a"}).Call)
+
+	scriptnode.Do(n.Node, record.Arrive("a", h, ann))
+	n.expect(creator, record.Notification{Name: "a", Accepted: scriptnode.FirstBallot, Complete: h.Round})
+	n.watch(late, "a")
+	scriptnode.Do(n.Node, record.Forget("b", scriptnode.FirstBallot))
+	kept := n.Keys(t.Context(), "{test}:watchers:*").Val()
+	if len(kept) > 0 {
+		t.Fatalf("A7: the node keeps %q", kept)
+	}
+}
+
+// Checks: watch/notifications-are-paged, watch/rest-is-relayed
+func TestManyWatchersAreNotifiedByRelays(t *testing.T) {
+	t.Parallel()
+	const watchers = 2*record.NotificationsPerBatch + 10
+	n := startWatched(t)
+	h := n.Create("a", 1)
+	for group := range script.GroupID(watchers) {
+		n.watch(group, "a")
+	}
+	notified := map[string]int{}
+	calls := []script.Call{record.Arrive("a", h, ann).Call}
+	for ; len(calls) > 0; calls = calls[1:] {
+		n.call(1, calls[0])
+		before := len(notified)
+		for _, message := range n.pushes.Heard(t) {
+			push := record.ParsePush(message.Payload)
+			for _, request := range push.RelayRequests {
+				calls = append(calls, record.Relay(request).Call)
+			}
+			for _, notification := range push.Notifications {
+				notified[message.Channel]++
+				if notification.Complete != h.Round || notified[message.Channel] > 1 {
+					t.Fatalf("pushed %v, as the group's number %d", message, notified[message.Channel])
+				}
+			}
+		}
+		if len(notified)-before > record.NotificationsPerBatch {
+			t.Fatalf("one batch notified %d groups", len(notified)-before)
+		}
+	}
+	if len(notified) != watchers {
+		t.Fatalf("notified %d of %d groups", len(notified), watchers)
+	}
+}
