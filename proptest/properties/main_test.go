@@ -63,6 +63,7 @@ var properties = []property{
 	{"history", historyProperty, shares{1: 4, 3: 6, 5: 2}, proptest.Options{MoreFaults: allFaults, Configure: drawLease}},
 	{"barrier", barrierProperty, shares{1: 2, 3: 3, 5: 1}, proptest.Options{MoreFaults: allFaults, Configure: drawLease}},
 	{"expiry", expiryProperty, shares{1: 2, 3: 4, 5: 1}, proptest.Options{MoreFaults: allFaults, Configure: drawLease}},
+	{"waking", wakingProperty, shares{1: 1, 3: 2, 5: 1}, proptest.Options{MoreFaults: allFaults}},
 	{"latch-races", latchRacesProperty, shares{3: 6, 5: 1}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
 	{"rival-creators", rivalCreatorsProperty, shares{3: 3}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
 

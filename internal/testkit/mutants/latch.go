@@ -33,14 +33,16 @@ var latchMutants = []mutant{
 		edits: []edit{never()},
 	},
 	{
-		id:    "watch/read-watches",
-		rule:  "A read of a running latch watches it.",
-		edits: []edit{never()},
+		id:         "watch/read-watches",
+		rule:       "A read of a running latch watches it.",
+		properties: []string{"waking"},
+		edits:      []edit{never()},
 	},
 	{
-		id:    "watch/accept-watches",
-		rule:  "A group watches the round that it starts.",
-		edits: []edit{never()},
+		id:         "watch/accept-watches",
+		rule:       "A group watches the round that it starts.",
+		properties: []string{"waking"},
+		edits:      []edit{never()},
 	},
 	{
 		id:    "watch/notifications-are-paged",
