@@ -49,7 +49,7 @@ mutants:
 	@server=$$(scripts/redis-server.sh) && export QUORATE_REDIS_SERVER="$$server" && \
 	go run ./internal/testkit/mutants $(ARGS)
 
-# Runs tests on other versions of Redis and on Valkey.
+# Runs tests on other versions of Redis, on Valkey and on Kvrocks.
 compat:
 	scripts/compat.sh $(ARGS)
 

@@ -48,6 +48,14 @@ type Config struct {
 	// locks to survive the loss of most nodes at once, all set the same or none does.
 	Lease time.Duration
 
+	// AssumeNoRollback allows servers that give scripts no replication id which can be
+	// believed, such as Redis Cloud, ElastiCache Serverless, Kvrocks or Dragonfly. On
+	// those, a node that comes back empty is still noticed, and does no harm. One that
+	// comes back with older data, after a failover or from a snapshot, may not be: a
+	// lock can then have two holders, and a latch can lose arrivals. Wherever there
+	// is such an id, it is used as usual.
+	AssumeNoRollback bool
+
 	// WaitForQuorum makes Connect keep trying until its context ends, for a service
 	// that may start before its servers. Init likewise waits for all nodes. An
 	// ErrConfig still ends either at once.

@@ -54,6 +54,8 @@ type Group struct {
 	minRetention time.Duration // stands in for the namespace's lease on a node that has none
 	borrows      bool          // it uses Config.Clients
 
+	assumeNoRollback bool
+
 	lifetime  context.Context //nolint:containedctx // the group's own, which ends in Close
 	cancel    context.CancelFunc
 	connected atomic.Bool // Connect has returned it
@@ -117,6 +119,8 @@ func newGroup(cfg *Config, isInit bool) (*Group, error) {
 		borrows:      len(cfg.Clients) > 0,
 		lifetime:     lifetime,
 		cancel:       cancel,
+
+		assumeNoRollback: cfg.AssumeNoRollback,
 	}
 	for i, conn := range conns {
 		n := startNodeActor(g, i, conn, cfg.Identity)

@@ -64,6 +64,9 @@ func startNodeActor(g *Group, index int, conn transport.Conn, identity string) *
 		sender:  script.NewSender(primitives.Script(), g.namespace, g.inner.ID, identity),
 		backOff: clock.NewBackOff(minBackOff, maxBackOff),
 	}
+	if g.assumeNoRollback {
+		n.outgoing.SubstituteReplid = script.NewSubstituteReplid()
+	}
 	n.subscriber = newSubscriber(n)
 	n.actor = actor.Start(n, maxBacklog)
 	return n

@@ -101,6 +101,9 @@ func (n *nodeActor) status(info nodeInfo, lease time.Duration) NodeStatus {
 		Version:   version(info.fields),
 		Warnings:  warnings(info.fields, skew, lease),
 	}
+	if n.subscriber.isRefused.Load() {
+		status.Warnings = append(status.Warnings, "it refuses SUBSCRIBE, so waiters poll, and wake later")
+	}
 	if quarantine, ok := errors.AsType[*membership.Quarantine](cause); ok {
 		status.SitsOutUntil = quarantine.Until
 	}

@@ -17,7 +17,14 @@ import (
 	"github.com/quorate/quorate/internal/transport"
 )
 
-const maxSubscribeBackOff = time.Second
+const (
+	maxSubscribeBackOff = time.Second
+	// failuresBeforeWarning is how many attempts in a row may fail on a node that is up,
+	// before it is taken to offer no subscription. A proxy may just close the connection.
+	failuresBeforeWarning = 8
+)
+
+var errNoSubscribe = errors.New("the server has no SUBSCRIBE")
 
 // A subscriber passes one node's pushes to the coordinators. Pushes only speed things
 // up. Whenever some may have been lost, the coordinators are told to ask again.
@@ -25,13 +32,14 @@ type subscriber struct {
 	node        *nodeActor
 	firstResult chan error                         // gets that of the first attempt to subscribe
 	cancel      atomic.Pointer[context.CancelFunc] // of the present attempt; run writes it
+	isRefused   atomic.Bool                        // the node offers no subscription; run writes it
 
 	// Only run's goroutine touches these.
 	firstAttempt     sync.Once
 	backOff          backoff.BackOff
 	subscribedBefore bool
 	isSubscribed     bool
-	refusalLogged    bool
+	failures         int // in a row, while the node was up
 }
 
 func newSubscriber(n *nodeActor) *subscriber {
@@ -76,6 +84,9 @@ func (s *subscriber) subscribe(ctx context.Context) error {
 		subscription.Channels = append(subscription.Channels, g.namespace.Channel(spec.Channel(g.inner.ID)))
 	}
 	err := s.node.conn.Subscribe(ctx, subscription)
+	if script.IsUnknownCommand(err) {
+		return errNoSubscribe
+	}
 	return g.loginAsOutage(script.Explain(err))
 }
 
@@ -83,7 +94,8 @@ func (s *subscriber) subscribed() {
 	g := s.node.group
 	s.firstAttempt.Do(func() { s.firstResult <- nil })
 	s.backOff.Reset()
-	s.refusalLogged = false
+	s.failures = 0
+	s.isRefused.Store(false)
 	if s.subscribedBefore { // the node may have restarted, which an idle group would notice only later
 		g.membership.ProbeSoon()
 	}
@@ -94,19 +106,31 @@ func (s *subscriber) subscribed() {
 
 func (s *subscriber) failed(err error) {
 	g := s.node.group
+	s.warnIfRefused(err) // before Connect hears of it, so that the first Status shows it
 	s.firstAttempt.Do(func() { s.firstResult <- err })
 	if s.isSubscribed { // the node may be down, which an idle group's Ready would show only later
 		s.isSubscribed = false
 		g.membership.ProbeSoon()
 	}
-	if errors.Is(err, ErrConfig) && !s.refusalLogged {
-		s.refusalLogged = true
-		g.inner.Hooks.Log(slog.LevelWarn, "node refuses the subscription, so waiters will poll",
-			slog.String("node", s.node.String()), slog.String("cause", err.Error()))
-	}
 	if s.node.State().Down == nil {
 		g.inner.NodeChanged(s.node.index)
 	}
+}
+
+// warnIfRefused logs once that the node offers no subscription.
+func (s *subscriber) warnIfRefused(err error) {
+	s.failures++
+	if s.node.State().Down != nil {
+		s.failures = 0
+	}
+	saysSo := errors.Is(err, ErrConfig) || errors.Is(err, errNoSubscribe)
+	refuses := saysSo || s.failures >= failuresBeforeWarning
+	if !refuses || s.isRefused.Load() {
+		return
+	}
+	s.isRefused.Store(true)
+	s.node.group.inner.Hooks.Log(slog.LevelWarn, "node refuses the subscription, so waiters will poll",
+		slog.String("node", s.node.String()), slog.String("cause", err.Error()))
 }
 
 // forward gives a push to the coordinator of the primitive that has the given index, if any.

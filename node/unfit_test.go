@@ -17,7 +17,7 @@ import (
 func wantUnfit(t *testing.T, cfg node.Config, missing string) {
 	t.Helper()
 	for _, err := range []error{refusal(t, cfg), node.Init(site.Context(t), cfg)} {
-		wantError(t, err, node.ErrConfig, missing)
+		wantError(t, err, node.ErrConfig, missing, "Config.AssumeNoRollback", "--assume-no-rollback")
 		text := err.Error()
 		if strings.Contains(text, "attempt to") || strings.Contains(text, "no quorum") {
 			t.Errorf("the error is raw, or is about the quorum: %v", err)

@@ -3,10 +3,12 @@
 # Arguments go to `go test` in place of ./..., and SERVERS narrows the list:
 #
 #   SERVERS=valkey-server=9 scripts/compat.sh -race ./node
+#
+# Kvrocks takes other settings than Redis, so it gets only the tests that are written for it.
 set -eu
 
 cd "$(dirname "$0")/.."
-servers=${SERVERS:-redis-server=6.2 redis-server=7 redis-server=8 valkey-server=9}
+servers=${SERVERS:-redis-server=6.2 redis-server=7 redis-server=8 valkey-server=9 kvrocks=2.14}
 if [ $# = 0 ]; then set -- ./...; fi
 
 summary="" status=0
@@ -22,10 +24,14 @@ for package in $servers; do
 		micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package"
 	fi
 
-	version="${package%%=*} $("$server" --version | sed 's/.* v=\([^ ]*\).*/\1/')"
+	version="${package%%=*} $("$server" --version | sed 's/.* v=\([^ ]*\).*/\1/; s/.* version \([^ ]*\).*/\1/')"
 	echo "== $version"
 	verdict=ok
-	QUORATE_REDIS_SERVER=$server go test -count=1 "$@" || verdict=FAIL status=1
+	if [ "${package%%=*}" = kvrocks ]; then
+		QUORATE_KVROCKS=$server go test -count=1 -tags kvrocks -run Kvrocks ./node || verdict=FAIL status=1
+	else
+		QUORATE_REDIS_SERVER=$server go test -count=1 "$@" || verdict=FAIL status=1
+	fi
 	summary="$summary$verdict\t$version\n"
 done
 

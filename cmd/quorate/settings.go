@@ -31,6 +31,8 @@ type settings struct {
 	tlsKey        string
 	tlsServerName string
 
+	assumeNoRollback bool
+
 	passwordFile *passwordFile // once it has been read
 }
 
@@ -48,6 +50,7 @@ func newSettings() *settings {
 	f.StringVar(&s.tlsCert, "tls-cert", "", "`FILE` with the client certificate")
 	f.StringVar(&s.tlsKey, "tls-key", "", "`FILE` with its key")
 	f.StringVar(&s.tlsServerName, "tls-server-name", "", "`NAME` to verify")
+	f.BoolVar(&s.assumeNoRollback, "assume-no-rollback", false, "allow servers with no replication id")
 	f.VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + variableOf(flag) + "]" })
 	return s
 }
@@ -77,6 +80,7 @@ func (s *settings) config() (cfg node.Config, err error) {
 		return cfg, err
 	}
 	cfg = node.Config{Namespace: s.namespace, Lease: s.lease.Duration, Identity: s.identity}
+	cfg.AssumeNoRollback = s.assumeNoRollback
 	cfg.Addrs, err = splitAddrs(s.addrs)
 	if err != nil {
 		return cfg, err

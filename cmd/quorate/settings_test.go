@@ -120,3 +120,11 @@ func (h *host) writeCertificate() {
 	h.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), 0o600)
 	h.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})), 0o600)
 }
+
+func TestServerWithoutAReplicationIdNeedsTheFlag(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, 1).with("QUORATE_ADDRS=" + redisproc.Start(t, "--rename-command", "INFO", "").Addr())
+	h.run(78, "ls").stderr.has("--assume-no-rollback")
+	h.run(0, "init", "--assume-no-rollback")
+	h.with("QUORATE_ASSUME_NO_ROLLBACK=true").run(0, "lock", "a", "true")
+}

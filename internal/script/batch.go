@@ -16,6 +16,10 @@ type Batch struct {
 	Seq            uint64        // and only if this is the sender's highest so far
 	Retention      time.Duration // for how long the node remembers Seq
 	Calls          []Call
+
+	// SubstituteReplid, unless it is empty, lets the batch run on a server whose own
+	// replication id shows nothing. A new marker then gets this one.
+	SubstituteReplid string
 }
 
 // A Reply is what came back for a Batch.

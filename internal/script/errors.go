@@ -13,6 +13,19 @@ import (
 const ACLRules = "+eval +evalsha +subscribe +ping +select +info +time +publish +unlink " +
 	"+hget +hmget +hset +hdel +hscan +zadd +zrem +zcard +zcount +zmscore +zrange +zrangebyscore"
 
+// The texts by which the versions of Redis refuse a command.
+var (
+	aclDenials      = []string{"NOPERM", "The user executing the script", "ACL failure"}
+	unknownCommands = []string{"unknown command", "Unknown Redis command"}
+)
+
+// IsUnknownCommand reports whether err is a server's reply that it has no such command.
+func IsUnknownCommand(err error) bool { return containsAny(err.Error(), unknownCommands) }
+
+func containsAny(text string, signs []string) bool {
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(text, sign) })
+}
+
 // remedies lists the refusals that no retry can heal. They are told by their
 // text, because Redis wraps those that occur in a script, each version in its
 // own way.
@@ -21,11 +34,20 @@ var remedies = []struct {
 	remedy     string
 	atLogin    bool
 }{
+	{substrings: []string{raisedNoReplid},
+		remedy: "a failover or a stale snapshot is noticed by the master_replid, so use a Redis or Valkey " +
+			"and grant the user +info, or " + assumeRemedy},
+	{substrings: []string{raisedNoTime},
+		remedy: "leases need the server's time, so grant the user +time, or " + assumeRemedy},
+	{substrings: []string{raisedNoClock},
+		remedy: "leases need the server's time, so grant the user +time, or use another server"},
+	{substrings: []string{raisedNotAtomic},
+		remedy: "two clients could both get a lock, so use another server"},
 	{substrings: []string{"NOAUTH", "unauthenticated"},
 		remedy: "the server wants a password, so check the user name and password", atLogin: true},
 	{substrings: []string{"WRONGPASS", "invalid password", "without any password configured", "no password is set"},
 		remedy: "check the user name and password", atLogin: true},
-	{substrings: []string{"NOPERM", "The user executing the script", "ACL failure"},
+	{substrings: aclDenials,
 		remedy: "grant the user the keys ~{NAMESPACE}:*, the channels &{NAMESPACE}:* and " + ACLRules},
 	{substrings: []string{"DB index is out of range", "SELECT is not allowed"},
 		remedy: "choose a database that the server has"},
@@ -35,10 +57,7 @@ var remedies = []struct {
 		remedy: keysRemedy},
 	{substrings: []string{"DENIED "},
 		remedy: "the server is in protected mode, so give it a password", atLogin: true},
-	{substrings: []string{unsupported},
-		remedy: "leases need the server's time, and a restart is noticed by its master_replid, " +
-			"so use a Redis or Valkey that gives scripts both"},
-	{substrings: []string{"unknown command", "Unknown Redis command"},
+	{substrings: unknownCommands,
 		remedy: "use Redis 6.2 or later, with no command renamed"},
 	{substrings: []string{"tls: ", "x509: "},
 		remedy: "check the TLS settings and certificates", atLogin: true},
@@ -50,10 +69,20 @@ const (
 	raisedOutOfMemory = "OOM" // as Redis's own error starts
 )
 
+// These start the script's own errors about what a server lacks.
 const (
-	// unsupported starts the script's own errors about what a server lacks.
-	unsupported = "UNSUPPORTED "
-	keysRemedy  = "a hook of the client may only put one and the same prefix before all keys"
+	raisedNoReplid  = "NOREPLID "
+	raisedNoTime    = "NOTIME "
+	raisedNoClock   = "NOCLOCK "
+	raisedNotAtomic = "NOTATOMIC "
+)
+
+// withoutRaisedWords removes those, which tell a user nothing.
+var withoutRaisedWords = strings.NewReplacer(raisedNoReplid, "", raisedNoTime, "", raisedNoClock, "", raisedNotAtomic, "")
+
+const (
+	assumeRemedy = "set Config.AssumeNoRollback (--assume-no-rollback) if this server never goes back to older data"
+	keysRemedy   = "a hook of the client may only put one and the same prefix before all keys"
 )
 
 var (
@@ -106,12 +135,12 @@ func Explain(err error) error {
 		return &ReplicaError{Primary: replica[1], Replid: replica[2]}
 	}
 	for _, r := range remedies {
-		if !slices.ContainsFunc(r.substrings, func(sign string) bool { return strings.Contains(text, sign) }) {
+		if !containsAny(text, r.substrings) {
 			continue
 		}
 		// An unknown command is echoed with its arguments, which may be a password.
 		text, _, _ = strings.Cut(text, ", with args beginning")
-		cause := fmt.Errorf("%s; %s", strings.TrimSuffix(strings.TrimPrefix(text, unsupported), "."), r.remedy)
+		cause := fmt.Errorf("%s; %s", strings.TrimSuffix(withoutRaisedWords.Replace(text), "."), r.remedy)
 		if r.atLogin {
 			return &LoginError{Cause: cause}
 		}

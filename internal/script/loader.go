@@ -47,6 +47,15 @@ func Table[K ~string](entries map[K]string) Literal {
 	return Literal("{" + strings.Join(fields, ", ") + "}")
 }
 
+// textList returns the literal of a list of strings.
+func textList(texts []string) Literal {
+	var items []string
+	for _, text := range texts {
+		items = append(items, string(Text(text)))
+	}
+	return Literal("{" + strings.Join(items, ", ") + "}")
+}
+
 // A Script is the Lua that a node runs.
 type Script struct {
 	Source string

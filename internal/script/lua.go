@@ -12,15 +12,16 @@ var sharedConstants = map[string]Literal{
 	"PREFIX_SIZE":   Number(prefixSize),
 	"SENDER_PREFIX": Text(senderPrefix),
 
-	"ARG_EXPECTED_MARKER": Number(argExpectedMarker),
-	"ARG_SEQ":             Number(argSeq),
-	"ARG_LAST_SEQ":        Number(argLastSeq),
-	"ARG_RETAINED_UNTIL":  Number(argRetainedUntil),
-	"ARG_RETENTION":       Number(argRetention),
-	"ARG_SENDER":          Number(argSender),
-	"ARG_IDENTITY":        Number(argIdentity),
-	"ARG_CHANNEL_PREFIX":  Number(argChannelPrefix),
-	"ARG_FIRST_CALL":      Number(argFirstCall),
+	"ARG_EXPECTED_MARKER":   Number(argExpectedMarker),
+	"ARG_SEQ":               Number(argSeq),
+	"ARG_LAST_SEQ":          Number(argLastSeq),
+	"ARG_RETAINED_UNTIL":    Number(argRetainedUntil),
+	"ARG_RETENTION":         Number(argRetention),
+	"ARG_SENDER":            Number(argSender),
+	"ARG_IDENTITY":          Number(argIdentity),
+	"ARG_CHANNEL_PREFIX":    Number(argChannelPrefix),
+	"ARG_SUBSTITUTE_REPLID": Number(argSubstituteReplid),
+	"ARG_FIRST_CALL":        Number(argFirstCall),
 }
 
 func ownLibrary(sweepModules map[Prefix]string) Library {
@@ -36,7 +37,14 @@ func ownLibrary(sweepModules map[Prefix]string) Library {
 		"LIST_PREFIX":       Text(listPrefix),
 		"UNDECLARED_PREFIX": Text(undeclaredPrefix),
 		"ERROR_PREFIX":      Text(errorPrefix),
-		"UNSUPPORTED":       Text(unsupported),
+
+		"NO_REPLID":         Text(raisedNoReplid),
+		"NO_TIME":           Text(raisedNoTime),
+		"NO_CLOCK":          Text(raisedNoClock),
+		"NOT_ATOMIC":        Text(raisedNotAtomic),
+		"ACL_DENIALS":       textList(aclDenials),
+		"FAR_FUTURE":        Text(farFuture),
+		"SUBSTITUTE_SUFFIX": Text(substituteSuffix + " "),
 
 		"OLD_VERSION":     Number(oldVersion),
 		"OLD_SEQ_SIZE":    Number(oldSeqSize),

@@ -19,6 +19,7 @@ const (
 	argSender
 	argIdentity
 	argChannelPrefix // a hook that rewrites the keys leaves the channels as they are
+	argSubstituteReplid
 	argFirstCall
 )
 
@@ -109,14 +110,15 @@ func (s *Sender) arguments(command any, code *string, b *Batch) []any {
 	args[keyCountAt] = len(args) - keyCountAt - 1
 
 	header := [argFirstCall]any{
-		argExpectedMarker: &b.ExpectedMarker.text,
-		argSeq:            AppendDecimal(nil, b.Seq, seqSize),
-		argLastSeq:        AppendDecimal(nil, s.lastSeq, seqSize),
-		argRetainedUntil:  int64(s.retainedUntil) / 1000,
-		argRetention:      b.Retention.Milliseconds(),
-		argSender:         &s.field,
-		argIdentity:       &s.identity,
-		argChannelPrefix:  &s.prefix,
+		argExpectedMarker:   &b.ExpectedMarker.text,
+		argSeq:              AppendDecimal(nil, b.Seq, seqSize),
+		argLastSeq:          AppendDecimal(nil, s.lastSeq, seqSize),
+		argRetainedUntil:    int64(s.retainedUntil) / 1000,
+		argRetention:        b.Retention.Milliseconds(),
+		argSender:           &s.field,
+		argIdentity:         &s.identity,
+		argChannelPrefix:    &s.prefix,
+		argSubstituteReplid: &b.SubstituteReplid,
 	}
 	args = append(args, header[1:]...) // Lua counts from 1
 

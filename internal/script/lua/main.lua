@@ -11,27 +11,34 @@ local seq = ARGV[go.ARG_SEQ]
 
 local time = redis.pcall('TIME')
 if time.err then
-  return {err = go.UNSUPPORTED .. 'the server refuses TIME in scripts (' .. time.err .. ')'}
+  time = require('server').timeDespite(time.err)
+  if time.err then
+    return time
+  end
 end
 batch.micros = time[1] * 1e6 + time[2]
 batch.now = (batch.micros - batch.micros % 1000) / 1000
 
-local replication = redis.pcall('INFO', 'replication')
-if type(replication) ~= 'string' then
-  return {err = go.UNSUPPORTED .. 'the server refuses INFO in scripts (' .. tostring(replication.err) .. ')'}
+local mayRelyOnMarker = ARGV[go.ARG_SUBSTITUTE_REPLID] ~= ''
+local reliesOnMarker = mayRelyOnMarker and expectedMarker:find(go.SUBSTITUTE_SUFFIX, 1, true)
+local replication
+if not reliesOnMarker then
+  replication = redis.pcall('INFO', 'replication')
 end
-local _, labelEnd = replication:find('master_replid:', 1, true)
-if not labelEnd then
-  return {err = go.UNSUPPORTED .. 'the server has no master_replid in INFO replication'}
-end
-local replid = replication:sub(labelEnd + 1, labelEnd + go.REPLID_SIZE)
 
--- A replica may take writes, and loses them. READONLY makes go-redis dial again.
-local isReplica = not replication:find('role:master', 1, true) and replication:find('role:slave', 1, true)
-if isReplica then
-  local host, port = replication:match('master_host:(%S*)%s+master_port:(%d*)')
-  local text = 'READONLY it is a replica of %s:%s, with the replication id %s'
-  return {err = text:format(host or '', port or '', replid)}
+local replidIsUnchanged = reliesOnMarker
+if type(replication) == 'string' then
+  local _, labelEnd = replication:find('master_replid:', 1, true)
+  local replid = labelEnd and replication:sub(labelEnd + 1, labelEnd + go.REPLID_SIZE)
+  replidIsUnchanged = replid and expectedMarker:find(replid, 1, true)
+
+  -- A replica may take writes, and loses them. READONLY makes go-redis dial again.
+  local isReplica = not replication:find('role:master', 1, true) and replication:find('role:slave', 1, true)
+  if isReplica then
+    local host, port = replication:match('master_host:(%S*)%s+master_port:(%d*)')
+    local text = 'READONLY it is a replica of %s:%s, with the replication id %s'
+    return {err = text:format(host or '', port or '', replid or '')}
+  end
 end
 
 local stored = redis.call('HMGET', batch.hash, 'marker', sender)
@@ -41,12 +48,12 @@ local lastBatch = stored[2] -- starts with its number, in a fixed width, so that
 local code = go.RAN
 local refusal
 
-local markerIsUnchanged = batch.marker == expectedMarker and expectedMarker:find(replid, 1, true)
+local markerIsUnchanged = batch.marker == expectedMarker and replidIsUnchanged
 local remembersSender = lastBatch and lastBatch >= ARGV[go.ARG_LAST_SEQ]
 if not markerIsUnchanged or not remembersSender then
-  local usable = #replid == go.REPLID_SIZE and replid:find('^%x+$') and replid:find('[^0]')
-  if not usable then
-    return {err = go.UNSUPPORTED .. 'the server has no usable master_replid: it is all zeros, or not 40 hex digits'}
+  local replid, unfit = require('server').identify(replication)
+  if unfit then
+    return {err = unfit}
   end
   refusal = require('marker').reincarnateIfDataIsLost(replid, lastBatch)
   if batch.marker ~= expectedMarker or batch.marker == '' then

@@ -16,6 +16,16 @@ function maintenance.ping()
   return ''
 end
 
+-- A server that has no PUBLISH will do, as pushes only speed things up.
+local function checkPublish()
+  local refusal = errorIn(redis.pcall('PUBLISH', channelPrefix .. 'check', '')) or ''
+  for _, sign in ipairs(go.ACL_DENIALS) do
+    if refusal:find(sign, 1, true) then
+      error('PUBLISH: ' .. refusal, 0)
+    end
+  end
+end
+
 -- Tries every command that the script may need later, so that a missing
 -- permission shows before anything is held.
 function maintenance.check(scratchName, indexName)
@@ -34,7 +44,6 @@ function maintenance.check(scratchName, indexName)
     {'ZRANGE', scratch, '0', '0'},
     {'ZCOUNT', scratch, '0', '0'},
     {'ZRANGEBYSCORE', scratch, '0', '0'},
-    {'PUBLISH', channelPrefix .. 'check', ''},
   }
   for _, command in ipairs(commands) do
     local refusal = errorIn(redis.pcall(unpack(command)))
@@ -42,6 +51,7 @@ function maintenance.check(scratchName, indexName)
       error(command[1] .. ': ' .. refusal, 0)
     end
   end
+  checkPublish()
   return redis.pcall('ZCARD', keys.need(indexName)) == 0 and '0' or '1'
 end
 

@@ -44,6 +44,11 @@ local function isUpgraded(text)
   return marker and marker.upgraded
 end
 
+local function replidOf(text)
+  local marker = parse(text)
+  return marker and marker.replid
+end
+
 local function withQuarantineEnd(text, micros)
   return text:match('^.* ') .. string.format('%.0f', micros)
 end
@@ -107,6 +112,7 @@ return {
   isOutOfQuarantine = isOutOfQuarantine,
   isCaughtUp = isCaughtUp,
   isUpgraded = isUpgraded,
+  replidOf = replidOf,
   withQuarantineEnd = withQuarantineEnd,
   reincarnate = reincarnate,
   reincarnateIfDataIsLost = reincarnateIfDataIsLost,

@@ -42,6 +42,16 @@ var batchMutants = []mutant{
 		properties: []string{"bare-majority"},
 	},
 	{
+		id:    "server/id-is-believed-only-if-known",
+		rule:  "A replication id is believed only of a server that is known to change it.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "server/scripts-must-be-atomic",
+		rule:  "A server whose scripts are not atomic is refused.",
+		edits: []edit{never()},
+	},
+	{
 		id:    "maintenance/progress-is-kept",
 		rule:  "A node keeps the progress of its catch-up.",
 		edits: []edit{skip()},

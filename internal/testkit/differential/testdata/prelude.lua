@@ -58,7 +58,7 @@ do
       if command == 'HSCAN' then return scan(...) end
       local reply = run(command, ...)
       if command ~= 'INFO' then return reply end
-      if subject ~= 'replication' then return 'section:' .. subject end
+      if subject ~= 'replication' then return 'redis_version:0\r\nsection:' .. subject end
       return 'role:' .. string.match(reply, 'role:(%a+)') .. '\r\nmaster_replid:' .. replid .. '\r\n'
     end
   end
