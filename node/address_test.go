@@ -56,6 +56,12 @@ var typedAddresses = map[string]string{
 	"redis://app:p%2Fw@cache.invalid:700": "tcp cache.invalid:700",
 	"/nonexistent/Redis.sock":             "unix /nonexistent/Redis.sock",
 	"UNIX:///nonexistent/Redis.sock?db=3": "unix /nonexistent/Redis.sock",
+
+	"redis+cluster://cache.invalid":                     "tcp cache.invalid:6379",
+	"Rediss+Cluster://app:p%2Cw@cache.invalid:7000/0":   "tcp cache.invalid:7000",
+	"valkey+cluster://[2001:db8::1]:7000/":              "tcp [2001:db8::1]:7000",
+	"redis+sentinel://cache.invalid?master_name=a":      "tcp cache.invalid:26379",
+	"REDISS+SENTINEL://cache.invalid:1/2?master_name=a": "tcp cache.invalid:1",
 }
 
 func TestAddressesAsPeopleTypeThem(t *testing.T) {
@@ -100,6 +106,22 @@ func TestG3WhatCannotBeAHostIsRefusedByItsPosition(t *testing.T) {
 		"/nonexistent/redis.sock;password=PW":   0,
 		"/nonexistent/redis.sock?password=PW":   0,
 		"unix:///nonexistent/redis.sock;pwd=PW": 0,
+
+		"redis+cluster://app:PW,x@cache.invalid":                     0,
+		"redis+cluster://app:12/PW@cache.invalid":                    0,
+		"redis+cluster://cache.invalid?password=PW":                  0,
+		"redis+cluster://cache.invalid?addr=PW":                      0,
+		"redis+cluster://cache.invalid/1":                            0,
+		"redis+cluster://:7000":                                      0,
+		"redis+ring://:PW@cache.invalid":                             0,
+		"unix+cluster:///nonexistent/redis.sock":                     0,
+		"redis+sentinel://:PW@cache.invalid":                         0,
+		"redis+sentinel://a.invalid,b.invalid?master_name=a":         0,
+		"redis+sentinel://cache.invalid?master_name=a?password=PW":   0,
+		"redis+sentinel://cache.invalid?master_name=a&password=x,PW": 1,
+		"redis+sentinel://cache.invalid?master_name=a&password=x#PW": 0,
+		"redis+sentinel://cache.invalid?master_name=a&password=x;PW": 0,
+		"redis+sentinel://cache.invalid?master_name=a&password=x&PW": 0,
 	} {
 		t.Run(list, func(t *testing.T) {
 			targets, err := dialed(site.Context(t),
@@ -152,6 +174,7 @@ func FuzzG3NoPasswordLeaks(f *testing.F) {
 		for _, form := range []string{
 			"redis://:%s@cache.invalid", "rediss://app:%s@cache.invalid:7000/1", "app:%s@cache.invalid:7000",
 			"unix://app:%s@/nonexistent/redis.sock", "redis:/app:%s@cache.invalid", "http://app:%s@cache.invalid",
+			"redis+cluster://app:%s@cache.invalid", "redis+sentinel://app:%s@cache.invalid?master_name=a",
 		} {
 			var records logbook
 			cfg := node.Config{Addrs: []string{fmt.Sprintf(form, password)}}

@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/script"
 	"github.com/quorate/quorate/internal/transport"
 )
 
@@ -30,6 +31,12 @@ type Config struct {
 	// the path of a unix socket, or a redis://, rediss://, valkey://, valkeys://
 	// or unix:// URL. Blank entries are skipped. An entry that is none of these is
 	// an ErrConfig, which gives its position and not its text.
+	//
+	// A whole Cluster or Sentinel set is one entry too. Write rediss+ for TLS, and
+	// one addr for each further server to ask:
+	//
+	//	redis+cluster://user:password@host:6379?addr=host2:6379
+	//	redis+sentinel://host:26379?master_name=main&addr=host2:26379
 	Addrs []string
 
 	// Clients are the caller's own, one for each node, to be used instead of
@@ -37,6 +44,13 @@ type Config struct {
 	// Whatever their timeouts, a call is given up after 1.5 s, and one whose hook
 	// panics counts as a failure of that node.
 	Clients []redis.UniversalClient
+
+	// Shards makes so many nodes of one Cluster, up to 64: a redis+cluster:// URL or a
+	// ClusterClient, which must be the only entry. Each node is a slot that follows from
+	// the Namespace, and needs a primary of its own at a first start. With 3, leases and
+	// latches outlast the failover of any one primary. All clients of a namespace must
+	// set the same number. By default a Cluster is one node.
+	Shards int
 
 	// Namespace keeps these locks and latches apart from others on the same
 	// servers. The default is "quorate".
@@ -136,6 +150,8 @@ func (c *Config) transport() transport.Config {
 	return transport.Config{
 		Addrs:       c.Addrs,
 		Clients:     c.Clients,
+		Shards:      c.Shards,
+		Namespace:   script.Namespace(c.Namespace),
 		Username:    c.Username,
 		Password:    c.Password,
 		Credentials: c.Credentials,

@@ -107,9 +107,10 @@ func newGroup(cfg *Config, isInit bool) (*Group, error) {
 		return nil, err
 	}
 	inner := &quorum.Group{
-		ID:    script.GroupID(rand.Uint64()),
-		Clock: clock.New(),
-		Hooks: callback.Start(callback.Observer(cfg.Observer), cfg.Logger),
+		ID:      script.GroupID(rand.Uint64()),
+		Sharded: cfg.Shards > 1,
+		Clock:   clock.New(),
+		Hooks:   callback.Start(callback.Observer(cfg.Observer), cfg.Logger),
 	}
 	g := &Group{
 		groupRef:     quorum.RefTo(inner),
@@ -123,7 +124,7 @@ func newGroup(cfg *Config, isInit bool) (*Group, error) {
 		assumeNoRollback: cfg.AssumeNoRollback,
 	}
 	for i, conn := range conns {
-		n := startNodeActor(g, i, conn, cfg.Identity)
+		n := startNodeActor(g, i, conn, g.keyspace(i, len(conns)), cfg.Identity)
 		g.nodes = append(g.nodes, n)
 		inner.Nodes = append(inner.Nodes, n)
 	}
@@ -267,6 +268,15 @@ func (g *Group) disconnect() {
 	case <-stopped:
 	case <-giveUp:
 	}
+}
+
+// keyspace returns the names that a node uses, of count in all.
+func (g *Group) keyspace(node, count int) script.Keyspace {
+	// Rule: shards/each-has-its-own-names
+	if g.inner.Sharded {
+		return g.namespace.Shard(node, count)
+	}
+	return g.namespace
 }
 
 func (g *Group) stopNodes() {

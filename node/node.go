@@ -36,6 +36,7 @@ type nodeActor struct {
 	index      int
 	clock      *clock.Clock
 	conn       transport.Conn
+	keyspace   script.Keyspace
 	subscriber *subscriber
 	actor      *actor.Actor[*quorum.Request]
 
@@ -55,14 +56,15 @@ type nodeActor struct {
 	clockOffset atomic.Int64
 }
 
-func startNodeActor(g *Group, index int, conn transport.Conn, identity string) *nodeActor {
+func startNodeActor(g *Group, index int, conn transport.Conn, keyspace script.Keyspace, identity string) *nodeActor {
 	n := &nodeActor{
-		group:   g,
-		index:   index,
-		clock:   g.inner.Clock,
-		conn:    conn,
-		sender:  script.NewSender(primitives.Script(), g.namespace, g.inner.ID, identity),
-		backOff: clock.NewBackOff(minBackOff, maxBackOff),
+		group:    g,
+		index:    index,
+		clock:    g.inner.Clock,
+		conn:     conn,
+		keyspace: keyspace,
+		sender:   script.NewSender(primitives.Script(), keyspace, g.inner.ID, identity),
+		backOff:  clock.NewBackOff(minBackOff, maxBackOff),
 	}
 	if g.assumeNoRollback {
 		n.outgoing.SubstituteReplid = script.NewSubstituteReplid()

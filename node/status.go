@@ -21,7 +21,7 @@ type Status struct {
 	Lease     time.Duration // the namespace's
 	Nodes     []NodeStatus  // in the order of the Config
 	// Spare is how many more nodes may fail. A node may be restarted while it is
-	// above zero. Below zero there is no quorum.
+	// above zero. Below zero there is no quorum. Shards on one primary count as one.
 	Spare int
 }
 
@@ -31,7 +31,7 @@ type NodeStatus struct {
 	Reachable    bool
 	RoundTrip    time.Duration
 	InService    bool      // it counts for locks and latches
-	SitsOutUntil time.Time // clockOffset unless it is in quarantine after a possible loss of data
+	SitsOutUntil time.Time // zero unless it is in quarantine after a possible loss of data
 	Retired      bool      // other clients list another node in its place; for good, unless SitsOutUntil is set
 	Err          error     // why it is not in service
 	Version      string    // such as "redis 7.0.15"
@@ -50,19 +50,37 @@ func (g *Group) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 
-	status := Status{Namespace: string(g.namespace), Lease: g.inner.Lease, Spare: -quorum.Majority(len(g.nodes))}
+	status := Status{Namespace: string(g.namespace), Lease: g.inner.Lease}
 	for i, info := range infos {
 		if errors.Is(info.err, ErrClosed) {
 			return Status{}, ErrClosed
 		}
 		status.Lease = max(status.Lease, info.lease)
-		nodeStatus := g.nodes[i].status(info, status.Lease)
-		status.Nodes = append(status.Nodes, nodeStatus)
-		if nodeStatus.InService {
-			status.Spare++
+		status.Nodes = append(status.Nodes, g.nodes[i].status(info, status.Lease))
+	}
+	status.Spare = g.spare(status.Nodes)
+	return status, nil
+}
+
+func (g *Group) spare(nodes []NodeStatus) int {
+	spare := -quorum.Majority(len(nodes))
+	sharing := 0
+	sharedPrimaries := map[string]bool{}
+	for i, n := range nodes {
+		if !n.InService {
+			continue
+		}
+		spare++
+		state := g.nodes[i].State()
+		if state.SharedPrimary != nil {
+			sharing++
+			sharedPrimaries[state.Marker.Replid] = true
 		}
 	}
-	return status, nil
+	if spare < 0 {
+		return spare
+	}
+	return max(0, spare-sharing+len(sharedPrimaries)) // they still make a quorum
 }
 
 // A nodeInfo is a node's reply to INFO, or the reason why there is none.
@@ -103,6 +121,9 @@ func (n *nodeActor) status(info nodeInfo, lease time.Duration) NodeStatus {
 	}
 	if n.subscriber.isRefused.Load() {
 		status.Warnings = append(status.Warnings, "it refuses SUBSCRIBE, so waiters poll, and wake later")
+	}
+	if state.SharedPrimary != nil {
+		status.Warnings = append(status.Warnings, state.SharedPrimary.Error())
 	}
 	if quarantine, ok := errors.AsType[*membership.Quarantine](cause); ok {
 		status.SitsOutUntil = quarantine.Until

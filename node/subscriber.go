@@ -81,7 +81,7 @@ func (s *subscriber) subscribe(ctx context.Context) error {
 	g := s.node.group
 	subscription := transport.Subscription{Subscribed: s.subscribed, Pushed: s.forward}
 	for _, spec := range primitives.All {
-		subscription.Channels = append(subscription.Channels, g.namespace.Channel(spec.Channel(g.inner.ID)))
+		subscription.Channels = append(subscription.Channels, s.node.keyspace.Channel(spec.Channel(g.inner.ID)))
 	}
 	err := s.node.conn.Subscribe(ctx, subscription)
 	if script.IsUnknownCommand(err) {

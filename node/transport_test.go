@@ -101,5 +101,6 @@ func TestG3SentinelAsANodeIsNamed(t *testing.T) {
 
 func TestG3ClusterNodeInAddrsIsErrConfig(t *testing.T) {
 	t.Parallel()
-	wantError(t, refusal(t, node.Config{Addrs: []string{startRedisCluster(t).otherShard.Addr()}}), node.ErrConfig, "Clients")
+	wantError(t, refusal(t, node.Config{Addrs: []string{startRedisCluster(t).otherShard.Addr()}}), node.ErrConfig,
+		"redis+cluster://", "Clients")
 }

@@ -53,6 +53,8 @@ var fieldsAsFlags = strings.NewReplacer(
 	"Config lists", "--addrs lists",
 	" Addrs[", " --addrs[",
 	"Config.Lease", "--lease",
+	"Config.Shards", "--shards",
+	"the same Shards", "the same --shards",
 	"Config.Identity", "--identity",
 	"Config.Namespace", "--namespace",
 	"another Namespace", "another --namespace",

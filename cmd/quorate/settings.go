@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -20,6 +21,7 @@ type settings struct {
 	flags *pflag.FlagSet
 
 	addrs         string
+	shards        countFlag
 	namespace     string
 	lease         timeFlag
 	identity      string
@@ -40,6 +42,7 @@ func newSettings() *settings {
 	s := &settings{flags: pflag.NewFlagSet("settings", pflag.ContinueOnError)}
 	f := s.flags
 	f.StringVar(&s.addrs, "addrs", "", "`LIST` of nodes: host[:port] or URL")
+	f.Var(&s.shards, "shards", "make `N` nodes of one Cluster")
 	f.StringVar(&s.namespace, "namespace", "", "`NAME` (default quorate)")
 	f.Var(&s.lease, "lease", "lease `TIME` (default the namespace's)")
 	f.StringVar(&s.identity, "identity", "", "`TEXT` for others to see")
@@ -54,6 +57,21 @@ func newSettings() *settings {
 	f.VisitAll(func(flag *pflag.Flag) { flag.Usage += " [" + variableOf(flag) + "]" })
 	return s
 }
+
+// A countFlag is a number that may have spaces around it, as one from a file or a template does.
+type countFlag int
+
+func (f *countFlag) Set(text string) error {
+	count, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil {
+		return errors.New("want a whole number")
+	}
+	*f = countFlag(count)
+	return nil
+}
+
+func (f *countFlag) String() string { return strconv.Itoa(int(*f)) }
+func (*countFlag) Type() string     { return "N" }
 
 func variableOf(flag *pflag.Flag) string {
 	return "QUORATE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
@@ -81,6 +99,7 @@ func (s *settings) config() (cfg node.Config, err error) {
 	}
 	cfg = node.Config{Namespace: s.namespace, Lease: s.lease.Duration, Identity: s.identity}
 	cfg.AssumeNoRollback = s.assumeNoRollback
+	cfg.Shards = int(s.shards)
 	cfg.Addrs, err = splitAddrs(s.addrs)
 	if err != nil {
 		return cfg, err

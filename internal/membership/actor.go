@@ -95,6 +95,7 @@ func (o *viewOwner) publish() {
 			m.group.NodeChanged(i)
 		}
 		o.logChange(i, &states[i])
+		o.logSharedPrimary(i, &before[i], &states[i])
 	}
 }
 

@@ -62,6 +62,12 @@ func (o *viewOwner) logEntryFor(node int, state *quorum.NodeState, cause error) 
 	return logEntry{level: slog.LevelWarn, message: "node is sitting out"}, true
 }
 
+func (o *viewOwner) logSharedPrimary(node int, before, after *quorum.NodeState) {
+	if before.SharedPrimary == nil && after.SharedPrimary != nil {
+		logNode(o.membership.group, slog.LevelWarn, "node shares its primary", node, after.SharedPrimary)
+	}
+}
+
 func logNode(g *quorum.Group, level slog.Level, message string, node int, cause error) {
 	attrs := []slog.Attr{slog.String("node", g.Nodes[node].String())}
 	if cause != nil {

@@ -38,7 +38,7 @@ func Start(g *quorum.Group, lease time.Duration, isInit bool) *Membership {
 	for i, n := range g.Nodes {
 		names[i] = n.String()
 	}
-	view := planner.NewView(planner.Config{Names: names, Lease: lease, IsInit: isInit})
+	view := planner.NewView(planner.Config{Names: names, Lease: lease, IsInit: isInit, Sharded: g.Sharded})
 	states := view.States(g.Clock.Now(), time.Now())
 
 	m := &Membership{group: g, isInit: isInit, probeWanted: make(chan struct{}, 1)}

@@ -60,11 +60,14 @@ func (m *Membership) joinError(result probeResult) error {
 		}
 	}
 	size := len(m.group.Nodes)
+	startsShards := m.group.Sharded && result.lease == 0
 	switch {
 	case quorum.MajorityImpossible(size, len(absent)):
 		return m.group.Failure(result.causes)
 	case m.isInit && len(absent) > 0:
 		return fmt.Errorf("%w: Init needs all %d nodes (%s)", errs.ErrNoQuorum, size, strings.Join(absent, "; "))
+	case startsShards && result.causes[0] != nil:
+		return fmt.Errorf("%w: a first start with Shards needs the first of them (%s)", errs.ErrNoQuorum, absent[0])
 	}
 	return nil
 }

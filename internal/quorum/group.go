@@ -22,6 +22,8 @@ type Group struct {
 	Lease time.Duration // the group's own, at most the namespace's
 	Hooks *callback.Hooks
 
+	Sharded bool // the nodes are slots of one Cluster
+
 	mu           sync.RWMutex
 	coordinators [Primitives]Coordinator
 	closed       bool

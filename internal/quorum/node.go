@@ -43,6 +43,8 @@ type NodeState struct {
 	Excluded   error      // why it is none of the namespace's nodes
 	ExcludedAt clock.Time // since when, or clock.Never
 	Foreign    bool       // its data belongs to another list of nodes, so it gets nothing but probes
+
+	SharedPrimary error // a warning that it is on one primary of a Cluster with another node
 }
 
 // ErrRetired excludes a node that has been replaced but still runs.

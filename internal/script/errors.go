@@ -13,6 +13,9 @@ import (
 const ACLRules = "+eval +evalsha +subscribe +ping +select +info +time +publish +unlink " +
 	"+hget +hmget +hset +hdel +hscan +zadd +zrem +zcard +zcount +zmscore +zrange +zrangebyscore"
 
+// ClusterACLRules are those that it needs in a Cluster as well. A go-redis ClusterClient needs more.
+const ClusterACLRules = "+cluster|slots"
+
 // The texts by which the versions of Redis refuse a command.
 var (
 	aclDenials      = []string{"NOPERM", "The user executing the script", "ACL failure"}
@@ -48,11 +51,13 @@ var remedies = []struct {
 	{substrings: []string{"WRONGPASS", "invalid password", "without any password configured", "no password is set"},
 		remedy: "check the user name and password", atLogin: true},
 	{substrings: aclDenials,
-		remedy: "grant the user the keys ~{NAMESPACE}:*, the channels &{NAMESPACE}:* and " + ACLRules},
+		remedy: "grant the user the keys ~{NAMESPACE}:*, the channels &{NAMESPACE}:* and " + ACLRules +
+			"; in a Cluster also " + ClusterACLRules + ", and with Shards ~{NAMESPACE%shard* and &{NAMESPACE%shard*"},
 	{substrings: []string{"DB index is out of range", "SELECT is not allowed"},
 		remedy: "choose a database that the server has"},
 	{substrings: []string{"MOVED "},
-		remedy: "the server is part of a Cluster, so pass a ClusterClient in Config.Clients"},
+		remedy: "the server is part of a Cluster, so list that once, as redis+cluster://host:port?addr=host:port, " +
+			"or pass a ClusterClient in Config.Clients"},
 	{substrings: []string{"CROSSSLOT "},
 		remedy: keysRemedy},
 	{substrings: []string{"DENIED "},

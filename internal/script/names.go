@@ -11,7 +11,8 @@ const hashKey = "state"
 // braces would end the Cluster hash tag early, or let two namespaces overlap.
 var braces = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D")
 
-func (n Namespace) prefix() string { return "{" + braces.Replace(string(n)) + "}:" }
+func (n Namespace) hashTag() string { return braces.Replace(string(n)) }
+func (n Namespace) prefix() string  { return "{" + n.hashTag() + "}:" }
 
 // Channel returns the namespace's channel of the given name.
 func (n Namespace) Channel(name string) string { return n.prefix() + name }

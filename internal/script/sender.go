@@ -44,7 +44,7 @@ type Sender struct {
 }
 
 // NewSender returns a Sender for the group of the given id.
-func NewSender(script *Script, space Namespace, group GroupID, identity string) *Sender {
+func NewSender(script *Script, space Keyspace, group GroupID, identity string) *Sender {
 	return &Sender{
 		script:   script,
 		prefix:   space.prefix(),

@@ -23,6 +23,14 @@ type borrowedConn struct {
 	answered          atomic.Bool // some command has had a reply
 }
 
+// borrow returns the nodes that one of Config.Clients stands for.
+func borrow(cfg Config, index int, client redis.UniversalClient) []Conn {
+	if _, ok := client.(*redis.ClusterClient); ok {
+		return slotConns(cfg, func(int) Conn { return newBorrowedConn(index, client) })
+	}
+	return []Conn{newBorrowedConn(index, client)}
+}
+
 func newBorrowedConn(index int, client redis.UniversalClient) *borrowedConn {
 	name := fmt.Sprintf("Clients[%d]", index)
 	if plain, ok := client.(*redis.Client); ok {

@@ -13,12 +13,18 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/internal/errs"
+	"github.com/quorate/quorate/internal/script"
 )
+
+// maxShards is far beyond any use, as every node handles every request.
+const maxShards = 64
 
 // A Config has the fields of node.Config that say how to reach the nodes.
 type Config struct {
 	Addrs       []string
 	Clients     []redis.UniversalClient
+	Shards      int
+	Namespace   script.Namespace
 	Username    string
 	Password    string
 	Credentials func(context.Context) (username, password string, err error)
@@ -43,6 +49,8 @@ func (c Config) Check() error {
 			"set them on the Clients instead")
 	case hasAccount && c.Credentials != nil:
 		return configError("Config.Credentials is set beside Username or Password; keep one")
+	case c.Shards < 0 || c.Shards > maxShards:
+		return configError("Config.Shards is %d; use 3 or 5, at most %d, or 0 for a Cluster as one node", c.Shards, maxShards)
 	}
 	for i, client := range c.Clients {
 		if err := checkClient(client); err != nil {

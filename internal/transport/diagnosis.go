@@ -32,7 +32,8 @@ func explainSentinel(ctx context.Context, client redis.UniversalClient, err erro
 	switch {
 	case sentinelMode.MatchString(info):
 		return configError("this is a Sentinel, which holds no data; give the address of a Redis server, " +
-			"or, to follow its failovers, pass a redis.NewFailoverClient in Config.Clients")
+			"or, to follow its failovers, write redis+sentinel://host:port?master_name=NAME " +
+			"or pass a redis.NewFailoverClient in Config.Clients")
 	case redis.HasErrorPrefix(infoErr, "NOAUTH"): // Redis looks a command up before it asks for a password
 		return infoErr
 	}

@@ -10,6 +10,15 @@ import (
 	"github.com/quorate/quorate/internal/quorum"
 )
 
+// A serverAddress is that of a single server.
+type serverAddress struct{ *redis.Options }
+
+func (a serverAddress) String() string { return a.Addr }
+
+func (a serverAddress) open(lifetime context.Context, cfg Config) []Conn {
+	return []Conn{newOwnedConn(lifetime, cfg, a.Options)}
+}
+
 // An ownedConn is a client of our own, for an entry of Config.Addrs.
 type ownedConn struct {
 	client *redis.Client

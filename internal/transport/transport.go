@@ -31,18 +31,32 @@ type Conn interface {
 // Open returns a Conn for each node of cfg, which has passed Check. The end of lifetime
 // ends every call on them, unless it is stuck in the user's code.
 func Open(lifetime context.Context, cfg Config) ([]Conn, error) {
-	servers, err := parseAddrs(cfg.Addrs)
+	addresses, err := parseAddrs(cfg.Addrs)
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Shards > 0 && !isOneCluster(addresses, cfg.Clients) {
+		return nil, configError("Config.Shards needs a single Cluster; give one ClusterClient, " +
+			"or one address like redis+cluster://host:port?addr=host:port")
+	}
 	var conns []Conn
 	for i, client := range cfg.Clients {
-		conns = append(conns, newBorrowedConn(i, client))
+		conns = append(conns, borrow(cfg, i, client)...)
 	}
-	for _, server := range servers {
-		conns = append(conns, newOwnedConn(lifetime, cfg, server))
+	for _, address := range addresses {
+		conns = append(conns, address.open(lifetime, cfg)...)
 	}
 	return conns, nil
+}
+
+func isOneCluster(addresses []address, clients []redis.UniversalClient) (isCluster bool) {
+	if len(addresses) == 1 {
+		_, isCluster = addresses[0].(clusterAddress)
+	}
+	if len(clients) == 1 {
+		_, isCluster = clients[0].(*redis.ClusterClient)
+	}
+	return isCluster
 }
 
 // IsTimeout reports whether err says that the node, or the user's code, took too long.

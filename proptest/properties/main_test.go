@@ -74,6 +74,8 @@ var properties = []property{
 	{"short-lived", shortLivedProperty, shares{1: 1, 3: 3, 5: 1}, proptest.Options{MoreFaults: allFaults}},
 	{"wrong-list", wrongListProperty, shares{3: 3, 5: 1}, proptest.Options{Faults: mildFaults, MaxFaults: 3, Clients: 2}},
 	{"replacement", replacementProperty, shares{3: 2, 5: 1}, proptest.Options{Faults: linkFaults, MaxFaults: 6}},
+	{"shards", shardsProperty, shares{3: 2, 5: 1}, proptest.Options{Faults: linkFaults, MaxFaults: 6}},
+	{"rival-shards", rivalShardsProperty, shares{3: 2}, proptest.Options{Faults: mildFaults, MaxFaults: 2, Clients: 3, Duration: 6 * lease}},
 	{"overlap", overlapProperty, shares{3: 3, 5: 1}, proptest.Options{Faults: mildFaults, MaxFaults: 2, Clients: 2, Duration: 8 * lease}},
 }
 

@@ -13,6 +13,7 @@
 //	replace.go     the change from the members on record to the group's list
 //	join.go        the requests of joining nodes, and their veto
 //	foreign.go     a node on which clients with another list have started the namespace
+//	shards.go      nodes that are slots of one Cluster
 //
 // Both begin by comparing the group's list with the members on record, in compare.go.
 // What is known of one node is in node.go, and what it records of the members in members.go.

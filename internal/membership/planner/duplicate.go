@@ -11,6 +11,9 @@ import (
 
 // listedTwice returns an error if n would give a second vote to another server on the list.
 func (v *View) listedTwice(n *node) error {
+	if v.config.Sharded {
+		return v.sharedPrimaryAtFirstStart(n)
+	}
 	for i := range v.nodes {
 		other := &v.nodes[i]
 		if other != n && v.duplicates(n, other) {

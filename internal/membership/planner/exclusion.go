@@ -21,6 +21,9 @@ const (
 // exclusion returns why n is none of the namespace's nodes, and from when on its
 // grants do not count.
 func (b stateBuilder) exclusion(n *node) (from clock.Time, cause error) {
+	if err := b.otherNumberOfShards(); err != nil {
+		return 0, err
+	}
 	if err := b.view.listedTwice(n); err != nil {
 		return 0, err
 	}

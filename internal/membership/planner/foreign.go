@@ -64,5 +64,5 @@ func (c *comparison) wrongSize(n *node) error {
 		return nil
 	}
 	return fmt.Errorf("%w: the namespace was started on %d nodes, but Config lists %d; "+
-		"list the same nodes, or use another Namespace", errs.ErrConfig, n.ListSize, c.size)
+		"list the same nodes, with the same Shards, or use another Namespace", errs.ErrConfig, n.ListSize, c.size)
 }

@@ -41,6 +41,9 @@ func (n *node) inBootstrapSet() bool { return slices.Contains(n.BootstrapSet, n.
 // beganEmpty reports whether nothing on the node shows that the namespace is older than it.
 func (n *node) beganEmpty() bool { return n.Fresh || n.inBootstrapSet() }
 
+// inFirstQuarantine reports whether the node's own data shows no time in which it counted for locks.
+func (n *node) inFirstQuarantine() bool { return n.beganEmpty() && !n.quarantineOver() }
+
 // seenToLoseData reports whether this group has seen an earlier incarnation in service.
 func (n *node) seenToLoseData() bool {
 	return n.firstInService != "" && n.firstInService != n.incarnation
@@ -48,9 +51,8 @@ func (n *node) seenToLoseData() bool {
 
 // neverServed reports whether, as far as anybody knows, the node has never counted for a lock.
 func (n *node) neverServed() bool {
-	inFirstQuarantine := n.beganEmpty() && !n.quarantineOver()
 	servedBefore := n.ServedBefore || n.seenToLoseData()
-	return inFirstQuarantine && !servedBefore
+	return n.inFirstQuarantine() && !servedBefore
 }
 
 // hasPassed reports whether the node has been seen with its clock d after t.

@@ -114,7 +114,7 @@ func (r *reconciler) runSteps() {
 	r.upgradeNodes()
 
 	// An incarnation that has come back must not pass for having been there all along.
-	rolledBack := filter(r.answered, r.isRolledBack)
+	rolledBack := filter(r.answered, r.hasOutdatedData)
 	for _, n := range rolledBack {
 		n.reincarnate()
 	}
@@ -124,6 +124,10 @@ func (r *reconciler) runSteps() {
 
 	// Rule: list/foreign-node-is-taken-back
 	r.takeOverForeignNodes()
+	fixed := r.fixNumberOfShards()
+	if !fixed {
+		return
+	}
 	if r.lease == 0 {
 		agreed := r.agreeOnLease()
 		if !agreed {
@@ -139,7 +143,7 @@ func (r *reconciler) runSteps() {
 // pause returns the time until something is due on a node, or a third of a lease.
 func (r *reconciler) pause() time.Duration {
 	pause := r.lease / 3
-	isFirstStart := all(r.answered, func(n *node) bool { return n.beganEmpty() && !n.quarantineOver() })
+	isFirstStart := all(r.answered, (*node).inFirstQuarantine)
 	if isFirstStart {
 		pause = min(pause, initPoll)
 	}

@@ -34,6 +34,7 @@ func (b stateBuilder) stateOf(n *node) quorum.NodeState {
 		Full:        n.full,
 		Foreign:     slices.Contains(b.foreign, n),
 	}
+	state.SharedPrimary = b.view.sharedPrimary(n)
 	state.Quarantine[quorum.Locks] = b.lockQuarantine(n)
 	state.Quarantine[quorum.Latches] = b.latchQuarantine(n, state.Quarantine[quorum.Locks])
 	state.ExcludedAt, state.Excluded = b.exclusion(n)

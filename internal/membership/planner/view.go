@@ -13,6 +13,8 @@ type Config struct {
 	Lease time.Duration // to propose at a first start
 	// IsInit says that the group is that of Init, whose caller knows that nobody holds a lease.
 	IsInit bool
+	// Sharded says that the nodes are slots of one Cluster: see shards.go.
+	Sharded bool
 }
 
 // A View is all that one group knows of its nodes. It is not safe for concurrent use.
@@ -60,7 +62,7 @@ func (v *View) Observe(o Observation) (needsProbe bool) {
 }
 
 func (v *View) observeMarker(n *node, o Observation) {
-	incarnation := o.Marker.Incarnation()
+	incarnation := v.incarnationOf(n, &o.Marker)
 	if incarnation != n.incarnation {
 		n.hasLatches = false
 		n.oldClient = nil

@@ -101,6 +101,11 @@ while code == go.RAN and at <= #ARGV do
     batch.undeclaredKeys = nil
   elseif not ok then
     text = go.ERROR_PREFIX .. tostring(type(text) == 'table' and text.err or text)
+    -- While a Cluster moves the slot, a key that the batch has emptied cannot be made again.
+    -- Rule: marker/notices-half-done-call
+    if text:find('non local key', 1, true) then
+      require('marker').reincarnate()
+    end
   end
 
   if list then

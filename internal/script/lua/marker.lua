@@ -13,8 +13,8 @@ local retainedUntil = ARGV[go.ARG_RETAINED_UNTIL]
 
 -- Returns nothing for a text that is no marker of this format, or of the one before.
 local function parse(text)
-  local pattern = '^(%d+) (%x+) (%d+) %d (%d+) (%d) (%d+)$'
-  local format, replid, since, revision, caughtUp, quarantineEnd = (text or ''):match(pattern)
+  local pattern = '^(%d+) (%x+) (%d+) (%d) (%d+) (%d) (%d+)$'
+  local format, replid, since, fresh, revision, caughtUp, quarantineEnd = (text or ''):match(pattern)
   format = tonumber(format or '')
   if format ~= go.FORMAT_VERSION and format ~= go.OLD_VERSION then
     return nil
@@ -23,6 +23,7 @@ local function parse(text)
     upgraded = format == go.FORMAT_VERSION,
     replid = replid,
     since = tonumber(since),
+    fresh = fresh == '1',
     revision = tonumber(revision),
     caughtUp = caughtUp == '1',
     quarantineEnd = tonumber(quarantineEnd),
@@ -58,7 +59,9 @@ end
 local function reincarnate(replid)
   local previous = parse(batch.marker)
   local since = math.max(batch.micros, previous and previous.since + 1 or 0)
-  local fresh = batch.marker and 0 or 1
+  -- A node that no group has started stays fresh, as when its slot is moved before a first start.
+  local neverStarted = previous and previous.fresh and previous.revision == 0
+  local fresh = (not batch.marker or neverStarted) and 1 or 0
   local format = go.OLD_VERSION
   -- A sender that has never seen this node upgraded cannot know that no old client needs it.
   -- Rule: upgrade/empty-node-starts-old

@@ -20,6 +20,8 @@ func (n *Node) execute(out []byte, c *conn, args []string) []byte {
 		return n.manageScripts(out, args)
 	case name == "CONFIG":
 		return n.configure(out, c.resp3, args)
+	case name == "CLUSTER":
+		return n.listSlots(out, args)
 	case name == "SUBSCRIBE":
 		return c.subscribe(out, args)
 	case name == "UNSUBSCRIBE":

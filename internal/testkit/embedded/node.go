@@ -30,7 +30,8 @@ type Node struct {
 	down     bool
 	paused   bool
 
-	maxMemory int // in bytes, or zero for no limit
+	maxMemory int      // in bytes, or zero for no limit
+	primaries []string // see AnnounceSlots
 }
 
 // NewNode returns a running, empty node. It holds nothing but memory.

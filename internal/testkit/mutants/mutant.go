@@ -19,7 +19,8 @@ type mutant struct {
 }
 
 func catalog() []mutant {
-	return slices.Concat(lockMutants, latchMutants, recipeMutants, membershipMutants, scriptMutants, upgradeMutants)
+	return slices.Concat(lockMutants, latchMutants, recipeMutants, membershipMutants, scriptMutants,
+		upgradeMutants, shardMutants)
 }
 
 // A change replaces some tokens of a file.

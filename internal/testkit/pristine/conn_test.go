@@ -41,7 +41,7 @@ func (c *hashCatcher) Process(_ context.Context, cmd redis.Cmder) error {
 func scriptHash(t *testing.T) string {
 	t.Helper()
 	var catcher hashCatcher
-	_, _ = script.NewSender(primitives.Script(), "any", 1, "").Run(t.Context(), &catcher, &script.Batch{})
+	_, _ = script.NewSender(primitives.Script(), script.Namespace("any"), 1, "").Run(t.Context(), &catcher, &script.Batch{})
 	return catcher.hash
 }
 

@@ -1,0 +1,164 @@
+package node_test
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/script"
+	"github.com/quorate/quorate/internal/testkit/redisproc"
+	"github.com/quorate/quorate/internal/testkit/site"
+	"github.com/quorate/quorate/node"
+)
+
+const (
+	shards     = 3
+	shardRules = "~{quorate%shard* &{quorate%shard* " + script.ClusterACLRules
+	// clusterClientRules are what go-redis's ClusterClient needs besides.
+	clusterClientRules = "+cluster|shards +asking +command"
+)
+
+// A shardedCluster is a real Cluster, whose primary i has node i of the default namespace.
+type shardedCluster struct {
+	t         *testing.T
+	primaries []*redisproc.Server // and one more, without slots
+	replicas  []*redisproc.Server
+}
+
+func slotOf(node int) int { return script.Namespace("quorate").Slot(node, shards) }
+
+func startShardedCluster(t *testing.T, replicas int) *shardedCluster {
+	t.Helper()
+	start := func() *redisproc.Server {
+		return redisproc.Start(t, "--cluster-enabled", "yes", "--cluster-node-timeout", "3000",
+			"--cluster-require-full-coverage", "no", "--cluster-allow-replica-migration", "no",
+			"--repl-diskless-sync-delay", "0")
+	}
+	c := &shardedCluster{t: t}
+	for range shards + 1 {
+		c.primaries = append(c.primaries, start())
+	}
+	for range replicas {
+		c.replicas = append(c.replicas, start())
+	}
+	c.assignSlots()
+	c.introduce()
+	for i, replica := range c.replicas {
+		id := c.idOf(c.primaries[i])
+		site.Eventually(t, "the replica follows", func() error { return replica.Admin().ClusterReplicate(t.Context(), id).Err() })
+	}
+	for _, replica := range c.replicas {
+		awaitInfo(t, replica.Admin(), "replication", "master_link_status", "up")
+	}
+	for _, server := range c.servers() {
+		c.awaitTopology(server)
+		c.addUser(server, "app", shardRules)
+		c.addUser(server, "client", shardRules+" "+clusterClientRules)
+	}
+	return c
+}
+
+func (c *shardedCluster) servers() []*redisproc.Server { return slices.Concat(c.primaries, c.replicas) }
+
+func (c *shardedCluster) do(server *redisproc.Server, command ...any) {
+	c.t.Helper()
+	site.Must(c.t, server.Admin().Do(c.t.Context(), command...).Err())
+}
+
+func (c *shardedCluster) idOf(server *redisproc.Server) string {
+	return site.Value(server.Admin().ClusterMyID(c.t.Context()).Result())(c.t)
+}
+
+// assignSlots divides the slots into thirds, as redis-cli does.
+func (c *shardedCluster) assignSlots() {
+	for node := range shards {
+		third := slotOf(node) * shards / 16384
+		first := (third*16384 + shards - 1) / shards
+		last := ((third+1)*16384+shards-1)/shards - 1
+		site.Must(c.t, c.primaries[node].Admin().ClusterAddSlotsRange(c.t.Context(), first, last).Err())
+	}
+}
+
+func (c *shardedCluster) introduce() {
+	for i, server := range c.servers() {
+		c.do(server, "CLUSTER", "SET-CONFIG-EPOCH", i+1)
+	}
+	for i, server := range c.servers() {
+		for _, other := range c.servers()[:i] {
+			c.do(server, "CLUSTER", "MEET", "127.0.0.1", portOf(other.Addr()))
+		}
+	}
+}
+
+func (c *shardedCluster) awaitTopology(server *redisproc.Server) {
+	site.Eventually(c.t, "the server knows the Cluster", func() error {
+		info := server.Admin().ClusterInfo(c.t.Context()).Val()
+		nodes, err := server.Admin().ClusterNodes(c.t.Context()).Result()
+		isUp := strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384")
+		knowsAll := strings.Count(nodes, " connected") == len(c.servers()) && !strings.Contains(nodes, "handshake")
+		knowsReplicas := strings.Count(nodes, "slave") == len(c.replicas)
+		return cmp.Or(err, unless(isUp && knowsAll && knowsReplicas, "%s%s", info, nodes))
+	})
+}
+
+func (c *shardedCluster) addUser(server *redisproc.Server, name, furtherRules string) {
+	command := []any{"ACL", "SETUSER", name, "reset", "resetchannels", "on", ">" + secret}
+	for _, rule := range slices.Concat(documentedRules(), strings.Fields(furtherRules)) {
+		command = append(command, rule)
+	}
+	c.do(server, command...)
+}
+
+// byURL lists a single seed, which is the primary of the first node.
+func (c *shardedCluster) byURL() node.Config {
+	url := "redis+cluster://app:" + secret + "@" + c.primaries[0].Addr()
+	return node.Config{Addrs: []string{url}, Shards: shards, Lease: clusterLease}
+}
+
+func (c *shardedCluster) byClient() node.Config {
+	client := redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs:           []string{c.primaries[1].Addr()},
+		Username:        "client",
+		Password:        secret,
+		DisableIdentity: true,
+		PoolSize:        1000, // after so many failed dials, go-redis starts a goroutine that outlasts Close
+	})
+	return node.Config{Clients: []redis.UniversalClient{closeLater(c.t, client)}, Shards: shards, Lease: clusterLease}
+}
+
+// beginMove opens the move of a node's slot.
+func (c *shardedCluster) beginMove(node int, from, to *redisproc.Server) {
+	c.do(to, "CLUSTER", "SETSLOT", slotOf(node), "IMPORTING", c.idOf(from))
+	c.do(from, "CLUSTER", "SETSLOT", slotOf(node), "MIGRATING", c.idOf(to))
+}
+
+// move takes a node's slot to another primary, one key at a time.
+func (c *shardedCluster) move(node int, from, to *redisproc.Server) {
+	c.t.Helper()
+	ctx := c.t.Context()
+	c.beginMove(node, from, to)
+	for {
+		keys := site.Value(from.Admin().ClusterGetKeysInSlot(ctx, slotOf(node), 1).Result())(c.t)
+		if len(keys) == 0 {
+			break
+		}
+		site.Must(c.t, from.Admin().Migrate(ctx, "127.0.0.1", portOf(to.Addr()), keys[0], 0, site.Timeout).Err())
+	}
+	id := c.idOf(to)
+	c.do(to, "CLUSTER", "SETSLOT", slotOf(node), "NODE", id)
+	for _, server := range c.primaries {
+		c.do(server, "CLUSTER", "SETSLOT", slotOf(node), "NODE", id)
+	}
+}
+
+func (c *shardedCluster) wantNoDenials() {
+	c.t.Helper()
+	for _, server := range c.servers() {
+		for _, denial := range server.Admin().ACLLog(c.t.Context(), 100).Val() { // none from one that was killed
+			c.t.Errorf("%s was denied the %s %s", denial.Username, denial.Reason, denial.Object)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package node_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/quorate/quorate/internal/testkit/redisproc"
+	"github.com/quorate/quorate/internal/testkit/site"
+	"github.com/quorate/quorate/internal/transport"
+	"github.com/quorate/quorate/node"
+)
+
+func TestG5SentinelURLFollowsAFailover(t *testing.T) {
+	inParallel(t, map[string]func(*testing.T, *sentinelSet, *redis.Client){
+		"kill -9": func(t *testing.T, set *sentinelSet, _ *redis.Client) { set.failOver(t) },
+		// The old primary goes on serving, and the Sentinel cannot stop it.
+		"planned": func(t *testing.T, set *sentinelSet, sentinel *redis.Client) {
+			site.Must(t, set.primary.Admin().Do(t.Context(), "ACL", "SETUSER", "default", "-slaveof", "-replicaof").Err())
+			site.Eventually(t, "the failover begins", func() error {
+				return sentinel.Do(t.Context(), "SENTINEL", "FAILOVER", "main").Err()
+			})
+		},
+	}, func(t *testing.T, failOver func(*testing.T, *sentinelSet, *redis.Client)) {
+		set := startSentinelSet(t)
+		sentinel := set.primary.NewAdmin(set.sentinel)
+		closeLater(t, sentinel)
+		setSentinelUser := []any{"ACL", "SETUSER", "watcher", "resetchannels", "on", ">" + secret}
+		for _, rule := range strings.Fields(transport.SentinelACLRules) {
+			setSentinelUser = append(setSentinelUser, rule)
+		}
+		site.Must(t, sentinel.Do(t.Context(), setSentinelUser...).Err())
+		for _, server := range []*redisproc.Server{set.primary, set.replica} {
+			site.Must(t, server.Admin().Do(t.Context(), "ACL", "SETUSER", "app", "on", ">other", "~*", "&*", "+@all").Err())
+		}
+
+		url := "redis+sentinel://watcher:" + secret + "@127.0.0.1:" + reservePort(t) + "/2?master_name=main&addr=" + set.sentinel
+		cfg := node.Config{Addrs: []string{url}, Username: "app", Password: "other", Lease: shortLease}
+		site.Must(t, node.Init(site.Context(t), cfg))
+		g := connect(t, cfg)
+		site.Must(t, usable(site.Context(t), g, "before"))
+
+		failOver(t, set, sentinel)
+		awaitNode(t, g, 0, quarantined)
+		awaitService(t, g)
+		site.Must(t, usable(site.Context(t), g, "afterwards"))
+		clients := site.Value(set.replica.Admin().ClientList(t.Context()).Result())(t)
+		if !strings.Contains(clients, "db=2") || !strings.Contains(clients, "user=app") {
+			t.Errorf("the new primary has the clients\n%s", clients)
+		}
+		for _, denial := range site.Value(sentinel.ACLLog(t.Context(), 100).Result())(t) {
+			t.Errorf("the Sentinel denied the %s %s", denial.Reason, denial.Object)
+		}
+	})
+}
+
+func TestG3WrongSentinelURLIsExplained(t *testing.T) {
+	t.Parallel()
+	set := startSentinelSet(t)
+	for url, remedy := range map[string]string{
+		"redis+sentinel://" + set.sentinel + "?master_name=other":                              "master_name",
+		"redis+sentinel://" + set.primary.Addr() + "?master_name=main":                         "no Sentinel",
+		"redis+sentinel://nobody:" + secret + "@" + set.sentinel + "?master_name=main":         "password",
+		"redis+sentinel://" + set.sentinel + "?master_name=main&username=a&password=" + secret: "password",
+		"redis+cluster://" + set.sentinel:                                                      "is a Sentinel",
+	} {
+		wantError(t, refusal(t, node.Config{Addrs: []string{url}}), node.ErrConfig, remedy)
+	}
+	if !strings.Contains(string(site.Value(os.ReadFile("../docs/operations.md"))(t)), transport.SentinelACLRules) {
+		t.Errorf("the operations page should give %s", transport.SentinelACLRules)
+	}
+}
