@@ -88,6 +88,7 @@ func (n *nodeActor) Post(request *quorum.Request) error {
 
 func (n *nodeActor) State() *quorum.NodeState { return n.group.membership.State(n.index) }
 func (n *nodeActor) BusySince() clock.Time    { return clock.Time(n.busySince.Load()) }
+func (n *nodeActor) Subscribed() bool         { return n.subscriber.isSubscribed.Load() }
 func (n *nodeActor) String() string           { return n.conn.String() }
 
 // ClockOffset leaves out the jumps of our clock since the node's last reply. A wall clock

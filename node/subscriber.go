@@ -29,16 +29,16 @@ var errNoSubscribe = errors.New("the server has no SUBSCRIBE")
 // A subscriber passes one node's pushes to the coordinators. Pushes only speed things
 // up. Whenever some may have been lost, the coordinators are told to ask again.
 type subscriber struct {
-	node        *nodeActor
-	firstResult chan error                         // gets that of the first attempt to subscribe
-	cancel      atomic.Pointer[context.CancelFunc] // of the present attempt; run writes it
-	isRefused   atomic.Bool                        // the node offers no subscription; run writes it
+	node         *nodeActor
+	firstResult  chan error                         // gets that of the first attempt to subscribe
+	cancel       atomic.Pointer[context.CancelFunc] // of the present attempt; run writes it
+	isSubscribed atomic.Bool                        // likewise
+	isRefused    atomic.Bool                        // the node offers no subscription; run writes it
 
 	// Only run's goroutine touches these.
 	firstAttempt     sync.Once
 	backOff          backoff.BackOff
 	subscribedBefore bool
-	isSubscribed     bool
 	failures         int // in a row, while the node was up
 }
 
@@ -92,6 +92,7 @@ func (s *subscriber) subscribe(ctx context.Context) error {
 
 func (s *subscriber) subscribed() {
 	g := s.node.group
+	s.isSubscribed.Store(true)
 	s.firstAttempt.Do(func() { s.firstResult <- nil })
 	s.backOff.Reset()
 	s.failures = 0
@@ -100,7 +101,6 @@ func (s *subscriber) subscribed() {
 		g.membership.ProbeSoon()
 	}
 	s.subscribedBefore = true
-	s.isSubscribed = true
 	g.inner.NodeChanged(s.node.index)
 }
 
@@ -108,11 +108,11 @@ func (s *subscriber) failed(err error) {
 	g := s.node.group
 	s.warnIfRefused(err) // before Connect hears of it, so that the first Status shows it
 	s.firstAttempt.Do(func() { s.firstResult <- err })
-	if s.isSubscribed { // the node may be down, which an idle group's Ready would show only later
-		s.isSubscribed = false
+	wasSubscribed := s.isSubscribed.Swap(false)
+	if wasSubscribed { // the node may be down, which an idle group's Ready would show only later
 		g.membership.ProbeSoon()
 	}
-	if s.node.State().Down == nil {
+	if wasSubscribed || s.node.State().Down == nil {
 		g.inner.NodeChanged(s.node.index)
 	}
 }

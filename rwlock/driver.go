@@ -171,23 +171,24 @@ func (d *driver) takeResponse(r *quorum.Response, now clock.Time) {
 		d.core.Failed(r.Node, r.Err, r.NoEffect, now)
 		return
 	}
-	statuses, err := d.slots[r.Node].batch.Decode(r.Result)
+	reply, err := d.slots[r.Node].batch.Decode(r.Result)
 	if err != nil {
 		d.core.FailedUnpaced(r.Node, err, false, now)
 		return
 	}
-	d.core.Replied(r.Node, statuses, r.Vote, d.group.Nodes[r.Node].State(), now)
+	d.core.Replied(r.Node, reply, r.Vote, d.group.Nodes[r.Node].State(), now)
 }
 
-func (d *driver) Pushed(node int, vote quorum.Vote, push string, now clock.Time) {
-	for _, notification := range queue.ParseNotifications(push) {
-		d.core.Pushed(node, notification, vote, d.group.Nodes[node].State(), now)
+func (d *driver) Pushed(node int, vote quorum.Vote, text string, now clock.Time) {
+	if push, ok := queue.ParsePush(text); ok {
+		d.core.Pushed(node, push, vote, d.group.Nodes[node].State(), now)
+		d.core.NotifyCallers(now)
 	}
-	d.core.NotifyCallers(now)
 }
 
 func (d *driver) NodeChanged(node int, now clock.Time) {
-	d.core.NodeChanged(node, d.group.Nodes[node].State(), now)
+	n := d.group.Nodes[node]
+	d.core.NodeChanged(node, n.State(), n.Subscribed(), now)
 	d.core.NotifyCallers(now)
 }
 

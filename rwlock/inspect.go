@@ -14,10 +14,11 @@ import (
 // An Info is a snapshot of one lock, for people to read. It may be out of date
 // by the time it is returned.
 type Info struct {
-	Name    string
+	Name string
+	// Holders has one claim for all the leases that share a grant, as a group's readers do.
 	Holders []Claim
-	// Waiters are in the order of the queue. Of each group, the nodes know only
-	// the waiters up to its oldest writer.
+	// Waiters are in the order of the queue. The nodes know nothing of those who
+	// wait behind another caller of their own group.
 	Waiters []Claim
 }
 
@@ -25,14 +26,14 @@ type Info struct {
 type Claim struct {
 	Identity string        // from its group's Config
 	Write    bool          // otherwise it reads
-	Age      time.Duration // since it asked for the lock
+	Age      time.Duration // since it, or the first lease on its grant, asked for the lock
 	Revoked  bool          // it has been told to let go, and has not yet
 }
 
 // Inspect returns who holds the lock and who waits for it. It shows one writer or
 // some readers as holding. With a node out of reach those may be only the likeliest.
 func (m *RWLock) Inspect(ctx context.Context) (Info, error) {
-	snapshot, err := m.snapshot(ctx, quorum.FanOut[[]queue.Entry]{Call: queue.Inspect(m.name)})
+	snapshot, err := m.snapshot(ctx)
 	holders, waiters := snapshot.Split()
 	return Info{Name: m.name, Holders: m.claims(holders), Waiters: m.claims(waiters)}, err
 }
@@ -48,24 +49,6 @@ func List(ctx context.Context, g *node.Group) iter.Seq2[Info, error] {
 		}
 		return &info, err
 	})
-}
-
-// snapshot merges the queues that a majority returns, and the rest within a grace period.
-func (m *RWLock) snapshot(ctx context.Context, fanOut quorum.FanOut[[]queue.Entry]) (lock.Snapshot, error) {
-	if m.err != nil {
-		return nil, m.err
-	}
-	began := m.group.Clock.Now()
-	fanOut.Grace = 50 * time.Millisecond
-	neverEnough := func(quorum.Quorum[[]queue.Entry]) bool { return false }
-	q, err := quorum.AskMajority(ctx, m.group, quorum.Locks, fanOut, neverEnough)
-	if err != nil && ctx.Err() != nil {
-		err = m.group.ContextError(ctx, quorum.Locks, began)
-	}
-	if err != nil {
-		return nil, wrap(m.name, err)
-	}
-	return lock.Merge(len(m.group.Nodes), q.Replies), nil
 }
 
 func (m *RWLock) claims(entries lock.Snapshot) (claims []Claim) {

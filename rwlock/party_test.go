@@ -30,6 +30,7 @@ const (
 
 	lockName = "report"
 	hashKey  = "{quorate}:state"
+	indexKey = "{quorate}:" + queue.IndexKey
 )
 
 var (
@@ -108,14 +109,29 @@ func sides(s *site.Site) (left, middle, right []int) {
 	return left, []int{half}, right
 }
 
-// entries returns what a node stores for lockName, expired or not.
-func entries(s *site.Site, i int) []string {
+// entries returns what a node stores for lockName, dead or not: entries and tombstones.
+func entries(s *site.Site, i int) (all []string) {
 	s.T.Helper()
-	text, err := s.Admin(i).HGet(s.T.Context(), hashKey, queue.Prefix.Field(lockName)).Result()
+	var field *redis.StringCmd
+	var index *redis.StringSliceCmd
+	_, err := s.Admin(i).Pipelined(s.T.Context(), func(p redis.Pipeliner) error {
+		field = p.HGet(s.T.Context(), hashKey, queue.Prefix.Field(lockName))
+		index = p.ZRange(s.T.Context(), indexKey, 0, -1)
+		return nil
+	})
 	if !errors.Is(err, redis.Nil) {
 		site.Must(s.T, err)
 	}
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ';' })
+	front, header, isIndexed := strings.Cut(field.Val(), "|")
+	if front != "" {
+		all = append(all, front)
+	}
+	for _, element := range index.Val() {
+		if isIndexed && strings.HasPrefix(element, strings.Fields(header)[1]) {
+			all = append(all, element)
+		}
+	}
+	return all
 }
 
 // awaitEntries waits until the given nodes, or else all, store n entries.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/quorate/quorate/internal/lock"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/script"
@@ -13,16 +12,17 @@ import (
 // Revoke ends the leases of the lock's present holders, and returns them. The
 // nodes tell each holder, whose lease then ends with [ErrLost], and stop renewing
 // it. Nobody enters until the holder has unlocked, or its lease has run out.
+// Leases that share a grant, as a group's readers do, all end, and are returned as one.
 //
 // With a node out of reach, the others may not show which of several rivals holds
 // the lock. Revoke then acts on them all, and may return them all. Those that were
 // only waiting keep their place.
 func (m *RWLock) Revoke(ctx context.Context) ([]Claim, error) {
-	snapshot, err := m.snapshot(ctx, quorum.FanOut[[]queue.Entry]{Call: queue.Inspect(m.name)})
+	snapshot, err := m.snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for page := range slices.Chunk(snapshot.PossibleHolders(), queue.MaxRevocations) {
+	for page := range slices.Chunk(snapshot.PossibleHolders().Keys(), queue.MaxRevocations) {
 		if err := m.revoke(ctx, page); err != nil {
 			return nil, err
 		}
@@ -34,19 +34,17 @@ func (m *RWLock) Revoke(ctx context.Context) ([]Claim, error) {
 	return claims, nil
 }
 
-// revoke returns once each target has let go, or a majority refuses it until its
-// lease has run out. Every renewal would need one of those nodes.
-func (m *RWLock) revoke(ctx context.Context, targets lock.Snapshot) error {
-	for len(targets) > 0 {
-		fanOut := quorum.FanOut[[]queue.Entry]{PerNode: map[int]script.TypedCall[[]queue.Entry]{}}
-		for node := range m.group.Nodes {
-			fanOut.PerNode[node] = queue.Revoke(m.name, targets.Revocations(node))
-		}
-		answer, err := m.snapshot(ctx, fanOut)
-		if err != nil {
-			return err
-		}
-		targets = targets.StillToRevoke(answer, len(m.group.Nodes))
+// revoke returns once a majority refuses the entries of the given keys until their leases
+// have run out. Every renewal would need one of those nodes.
+//
+// A holder can renew until the last of them has been told, so the first one's tombstones
+// must outlast a lease by as long as that may take. AskMajority gives up sooner than that.
+func (m *RWLock) revoke(ctx context.Context, keys []string) error {
+	began := m.group.Clock.Now()
+	fanOut := quorum.FanOut[script.None]{Call: queue.Revoke(m.name, keys, m.group.Lease)}
+	// Rule: revocation/majority-refuses
+	if _, err := quorum.AskMajority(ctx, m.group, quorum.Locks, fanOut, nil); err != nil {
+		return m.explain(ctx, err, began)
 	}
 	return nil
 }

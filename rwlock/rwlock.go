@@ -2,7 +2,9 @@
 //
 // Taking the lock returns a [Lease], which renews itself, and tells its holder
 // when it is lost before anybody else can enter. Waiters are served in the order
-// of their arrival, adjacent readers together, and are woken by a push.
+// of their arrival, adjacent readers together, and are woken by a push. While
+// nobody else wants a lock, a group's readers share one grant, and its writers pass
+// theirs on, with no round trip: see also [WithLinger].
 //
 // [RWLock.Do] is the simplest way to use it. A process can always be paused
 // between checking its lease and acting on it, so a write that must never come
@@ -46,6 +48,7 @@ type RWLock struct {
 	readLease  time.Duration
 	writeLease time.Duration
 	maxHold    time.Duration
+	linger     time.Duration
 	reentrant  bool
 	err        error // in the arguments of New
 }
@@ -74,6 +77,25 @@ func WithMaxHold(d time.Duration) Option {
 		}
 	}
 }
+
+// WithLinger has the group keep the lock for up to d after the last Unlock, so that its
+// next call in the same mode takes no round trip, and Unlock takes none either. It gives
+// the lock up as soon as anybody else wants it. Zero, the default, is no lingering.
+//
+// Use it for a lock that is read often and written rarely, or that one process mostly has
+// to itself. The price: a process that freezes or dies while it lingers keeps others
+// out as if it held the lock, for up to a lease, and [RWLock.Inspect] shows it as a holder.
+func WithLinger(d time.Duration) Option {
+	return func(m *RWLock) {
+		m.linger = min(d, forever)
+		if d < 0 {
+			m.err = cmp.Or(m.err, fmt.Errorf("%w: WithLinger is %v; use zero or a positive time", node.ErrConfig, d))
+		}
+	}
+}
+
+// forever is a time that can still be added to a clock's reading.
+const forever = 100 * 365 * 24 * time.Hour
 
 // Reentrant makes a call whose context comes from a live lease on this lock nest
 // in that lease, instead of failing with [ErrAlreadyHeld]. Nested leases count as
@@ -191,7 +213,9 @@ func (m *RWLock) request(ctx context.Context, mode queue.Mode, try bool) (*Lease
 		ttl = cmp.Or(m.writeLease, m.group.Lease)
 	}
 	s := &leaseState{driver: c.driver, reply: make(chan error, 1)}
-	s.request.Spec = lock.Spec{Name: m.name, Mode: mode, TTL: ttl, MaxHold: m.maxHold, Try: try, Caller: s}
+	s.request.Spec = lock.Spec{
+		Name: m.name, Mode: mode, TTL: ttl, MaxHold: m.maxHold, Linger: m.linger, Try: try, Caller: s,
+	}
 	s.first = Lease{state: s, parent: ctx, writes: mode == queue.Write}
 	if err := s.acquire(ctx); err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ type lockstep struct {
 
 // readyAt returns when a pipeline's next batch may be sent.
 func (t *Table) readyAt(pipe *pipeline) clock.Time {
-	if pipe.busy() || len(pipe.outbox) == 0 {
+	if pipe.busy() || !pipe.hasWork() {
 		return clock.Never
 	}
 	majorityBusy := quorum.MajorityImpossible(len(t.pipelines), quorum.Count(t.pipelines, (*pipeline).busy))
@@ -58,11 +58,10 @@ func (t *Table) Dispatch(now clock.Time) iter.Seq2[int, *queue.Batch] {
 		}
 		for _, node := range ready {
 			pipe := &t.pipelines[node]
-			t.takeFromOutbox(node)
+			t.buildBatch(node, now)
 			if !pipe.busy() {
 				continue
 			}
-			t.buildBatch(node, now)
 			t.batchNumber = batchNumber
 			pipe.lockstep.batchNumber = batchNumber
 			if !yield(node, &pipe.batch) {
@@ -72,51 +71,106 @@ func (t *Table) Dispatch(now clock.Time) iter.Seq2[int, *queue.Batch] {
 	}
 }
 
-// takeFromOutbox puts in flight the requests that still have something to say to a node.
-// The DROPs go last, as commands that are alike share a header. That gains 5 to 9% in
-// the rows lock-64 and lock-512 of make bench.
-func (t *Table) takeFromOutbox(node int) {
+// buildBatch puts in flight whatever is still to be said to a node, as far as a batch has room.
+func (t *Table) buildBatch(node int, now clock.Time) {
 	pipe := &t.pipelines[node]
-	taken := min(len(pipe.outbox), queue.MaxCommands)
-	for _, r := range pipe.outbox[:taken] {
-		p := &r.progress[node]
-		p.inOutbox = false
-		kind, _ := r.command(p, t.hasQuorum)
-		command := sentCommand{request: r, version: r.version, mayHaveExisted: p.mayExist}
-		if kind == queue.Drop {
-			pipe.drops = append(pipe.drops, command)
-		} else if kind != noCommand {
-			pipe.inFlight = append(pipe.inFlight, command)
+	b := &pipe.batch
+	sentAt := max(now, b.SentAt+1) // it tells the batches apart
+	pipe.takeHeartbeats()
+	t.takeCommands(node, sentAt)
+	pipe.isBusy = pipe.reviewDue || len(pipe.sentSessions)+len(pipe.sentCommands) > 0
+	if !pipe.isBusy {
+		return
+	}
+	b.SentAt = sentAt
+	t.writeCommands(node)
+
+	b.Heartbeats = b.Heartbeats[:0]
+	for _, s := range pipe.sentSessions {
+		s.inBatch = false
+		heartbeat := t.heartbeat(s)
+		b.Heartbeats = append(b.Heartbeats, heartbeat)
+		if len(s.entries) == 0 && !t.closed { // after Shutdown, it is closed again until the node answers
+			t.endSession(s, now)
 		}
 	}
-	pipe.inFlight = append(pipe.inFlight, pipe.drops...)
+}
+
+// takeHeartbeats fills at most half of a batch's room for them, and leaves the rest to the commands.
+func (pipe *pipeline) takeHeartbeats() {
+	taken := min(len(pipe.heartbeats), queue.MaxHeartbeats/2)
+	for _, s := range pipe.heartbeats[:taken] {
+		s.inOutbox = false
+		pipe.include(s)
+	}
+	pipe.heartbeats = slices.Delete(pipe.heartbeats, 0, taken)
+}
+
+// include gives the batch a heartbeat for s, which may be nil.
+func (pipe *pipeline) include(s *session) {
+	if s != nil && !s.inBatch && !s.hasEnded {
+		s.inBatch = true
+		pipe.sentSessions = append(pipe.sentSessions, s)
+	}
+}
+
+// takeCommands takes the entries that still have something to say to a node. The DROPs go
+// last: they must not let others pass a waiter of this group that is in the same batch.
+func (t *Table) takeCommands(node int, sentAt clock.Time) {
+	pipe := &t.pipelines[node]
+	taken := 0
+	for _, e := range pipe.outbox[:min(len(pipe.outbox), pipe.commandLimit)] {
+		if len(pipe.sentSessions) == queue.MaxHeartbeats {
+			break
+		}
+		taken++
+		p := &e.progress[node]
+		p.inOutbox = false
+		kind, mode := e.command(p, t.hasQuorum)
+		sent := sentCommand{entry: e, kind: kind, mode: mode, version: e.version, mayHaveExisted: p.mayExist}
+		switch kind {
+		case noCommand:
+			continue
+		case queue.Drop:
+			e.leaveSession(node)
+			pipe.drops = append(pipe.drops, sent)
+		default:
+			e.joinSession(t.sessionFor(node, e.ttl, sentAt))
+			pipe.sentCommands = append(pipe.sentCommands, sent)
+		}
+		pipe.include(p.session)
+		p.noteSent(kind, mode, sentAt)
+	}
+	pipe.sentCommands = append(pipe.sentCommands, pipe.drops...)
 	pipe.drops = slices.Delete(pipe.drops, 0, len(pipe.drops))
 	pipe.outbox = slices.Delete(pipe.outbox, 0, taken)
 }
 
-// buildBatch writes the commands of the requests in flight, with each lock's together.
-func (t *Table) buildBatch(node int, now clock.Time) {
-	inFlight := t.pipelines[node].inFlight
+// writeCommands writes the commands that have been taken, with each lock's together.
+func (t *Table) writeCommands(node int) {
+	all := t.pipelines[node].sentCommands
 	b := &t.pipelines[node].batch
-	b.SentAt = max(now, b.SentAt+1) // it tells the batches apart
 	b.Fields = b.Fields[:0]
 	b.Commands = b.Commands[:0]
-	for _, sent := range inFlight {
-		l := sent.request.lock
+	for _, sent := range all {
+		l := sent.entry.lock
 		if l.batchRank == 0 {
 			b.Fields = append(b.Fields, l.field)
 			l.batchRank = len(b.Fields)
 		}
 	}
-	slices.SortStableFunc(inFlight, func(a, b sentCommand) int {
-		return a.request.lock.batchRank - b.request.lock.batchRank
-	})
-	for i, sent := range inFlight {
-		r := sent.request
-		r.lock.batchRank = 0
-		kind, mode := r.command(&r.progress[node], t.hasQuorum)
-		r.progress[node].noteSent(kind, mode, b.SentAt)
-		last := i+1 == len(inFlight) || inFlight[i+1].request.lock != r.lock
-		b.Commands = append(b.Commands, queue.Command{Kind: kind, Mode: mode, Last: last, TTL: r.TTL, Key: &r.key})
+	if len(b.Fields) < len(all) {
+		slices.SortStableFunc(all, func(a, b sentCommand) int { return a.entry.lock.batchRank - b.entry.lock.batchRank })
+	}
+	for i, sent := range all {
+		e := sent.entry
+		e.lock.batchRank = 0
+		command := queue.Command{Kind: sent.kind, Mode: sent.mode, Key: &e.key}
+		command.Last = i+1 == len(all) || all[i+1].entry.lock != e.lock
+		if sent.kind != queue.Drop {
+			command.Lingers = e.lingers && !e.wanted
+			command.Session = e.progress[node].session.serial
+		}
+		b.Commands = append(b.Commands, command)
 	}
 }

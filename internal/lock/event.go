@@ -46,7 +46,7 @@ const (
 	Renewed                      // its Validity has changed
 	Lost                         // its lease has ended, because of Err
 	ModeChanged                  // its upgrade or downgrade is over, with Err
-	Released                     // a majority has dropped its entry, unless Err
+	Released                     // its entry is kept for others, or a majority has dropped it, unless Err
 )
 
 // A Validity says how long a lease lasts.
@@ -64,7 +64,14 @@ func (v Validity) ExpiryCause() error {
 }
 
 func (t *Table) emit(r *Request, kind EventKind, err error) {
-	t.events = append(t.events, Event{Kind: kind, Validity: r.holding.Validity, Err: err, caller: r.Caller})
+	t.events = append(t.events, Event{Kind: kind, Validity: r.validity, Err: err, caller: r.Caller})
+}
+
+// emitAll tells all the requests that an entry serves.
+func (t *Table) emitAll(e *entry, kind EventKind, err error) {
+	for _, r := range e.requests {
+		t.emit(r, kind, err)
+	}
 }
 
 // NotifyCallers hands out the events so far, and those that the callers cause in turn.

@@ -13,71 +13,82 @@ import (
 const missingGrantDelay = 2 * time.Millisecond
 
 type holdingState struct {
-	Validity
-	upgrade     *attempt // while one is under way
-	upgraded    bool     // it writes, but some node may still have granted it only as a reader
-	downgrading bool     // it reads, but no majority has acknowledged that yet
+	end         clock.Time // of a majority's grants, unless they are renewed
+	lingerUntil clock.Time // zero while it is in use
+	upgrade     *attempt   // while one is under way
+	upgraded    bool       // it writes, but some node may still have granted it only as a reader
+	downgrading bool       // it reads, but no majority has acknowledged that yet
 }
 
 type revokedState struct {
-	dropAt clock.Time // if its holder has not let go by then
+	dropAt clock.Time // if its holders have not let go by then
 }
-
-// Holds reports whether the request holds the lock.
-func (r *Request) Holds() bool { return r.phase == holding }
-
-// Writes reports whether it holds the lock as the writer.
-func (r *Request) Writes() bool { return r.Holds() && r.mode == queue.Write }
-
-// Upgrading reports whether an Upgrade is under way.
-func (r *Request) Upgrading() bool { return r.Holds() && r.holding.upgrade != nil }
-
-// Downgrading reports whether a Downgrade is under way.
-func (r *Request) Downgrading() bool { return r.Holds() && r.holding.downgrading }
 
 // enter makes a waiter a holder. It goes on to get the grants of all nodes, so that
 // its lease outlives any minority.
-func (t *Table) enter(r *Request, now clock.Time) {
-	t.setPhase(r, holding, now)
-	limit := clock.Never
-	canBeAdded := r.MaxHold < clock.Never.Sub(now)/2
-	if r.MaxHold > 0 && canBeAdded {
-		limit = now.Add(r.MaxHold)
-	}
-	r.holding.Validity = Validity{End: min(r.grantedUntil(r.mode), limit), Limit: limit}
-	for node := range r.progress {
-		p := &r.progress[node]
-		switch {
-		case p.nextSendAt == clock.Never: // its reply is still to come
-		case p.grant.RequestedAt == 0:
-			p.nextSendAt = min(p.nextSendAt, now.Add(missingGrantDelay))
-		default:
-			p.nextSendAt = min(p.nextSendAt, p.sentAt.Add(r.TTL/3))
+func (t *Table) enter(e *entry, now clock.Time) {
+	t.setPhase(e, holding)
+	e.holding.end = e.grantedUntil(e.mode)
+	for node := range e.progress {
+		p := &e.progress[node]
+		if !p.awaitsReply {
+			p.nextSendAt = min(p.nextSendAt, e.firstHoldAt(p, now))
 		}
 	}
-	t.emit(r, Acquired, nil)
+	e.confirmUse(now)
+	t.beginLease(e.requests[0], now)
 }
 
-func (t *Table) advanceHolding(r *Request, now clock.Time) {
-	h := &r.holding
-	if now < h.End { // a lease that has run out stays ended, whatever a late reply says
+// firstHoldAt returns when a holder tells a node that it has entered. Where it has the
+// grant, only Inspect needs to know, so a short hold never says it.
+func (e *entry) firstHoldAt(p *progress, now clock.Time) clock.Time {
+	if p.sustained == 0 {
+		return now.Add(missingGrantDelay)
+	}
+	return e.afterAWhile(now)
+}
+
+// afterAWhile returns the time for a command that is not urgent. It is rounded, so that many share a batch.
+func (e *entry) afterAWhile(now clock.Time) clock.Time {
+	at := now.Add(e.ttl / 3)
+	return at - at%clock.Time(e.ttl/32)
+}
+
+func (t *Table) advanceHolding(e *entry, now clock.Time) {
+	h := &e.holding
+	if now < h.end { // a lease that has run out stays ended, whatever a late reply says
 		if h.upgrade != nil {
-			t.advanceUpgrade(r, now)
+			t.advanceUpgrade(e, now)
 		}
 		// Rule: upgrade/needs-majority#end
-		end := min(r.grantedUntil(r.mode), h.Limit)
-		if end != h.End {
-			h.End = end
-			t.emit(r, Renewed, nil)
+		end := e.grantedUntil(e.mode)
+		if end != h.end {
+			t.moveEnd(e, end)
 		}
 	}
 	switch {
-	case now >= h.End:
-		t.emit(r, Lost, h.ExpiryCause())
-		t.leave(r, releaseWait{}, now)
-	case h.downgrading && r.acknowledged():
+	case now >= h.end:
+		for _, r := range e.requests {
+			t.emit(r, Lost, r.validity.ExpiryCause())
+		}
+		t.leave(e, releaseWait{}, now)
+	case t.lingersInVain(e, now):
+		t.leave(e, releaseWait{}, now)
+	case h.downgrading && e.acknowledged():
 		h.downgrading = false
-		t.emit(r, ModeChanged, nil)
+		t.emitAll(e, ModeChanged, nil)
+	}
+}
+
+// moveEnd sets the end of a holder's grants, and with it that of each of its leases.
+func (t *Table) moveEnd(e *entry, end clock.Time) {
+	e.holding.end = end
+	for _, r := range e.requests {
+		leaseEnd := min(end, r.validity.Limit)
+		if leaseEnd != r.validity.End {
+			r.validity.End = leaseEnd
+			t.emit(r, Renewed, nil)
+		}
 	}
 }
 
@@ -86,46 +97,52 @@ func (t *Table) Upgrade(r *Request, now clock.Time) {
 	if !r.Holds() || r.Upgrading() {
 		return
 	}
-	r.holding.upgrade = &attempt{began: now, deadline: now.Add(quorum.Timeout), failFast: true}
-	r.holding.downgrading = false
-	for node := range r.progress { // whatever is on its way says nothing about this attempt
-		r.progress[node].writeGrantedAt = 0
-		r.progress[node].sentAt = 0
-	}
-	r.broadcast(now)
-	t.advance(r, now)
-}
-
-func (t *Table) advanceUpgrade(r *Request, now clock.Time) {
-	h := &r.holding
-	// Rule: upgrade/needs-majority#enter
-	if r.mayEnter(queue.Write, now) {
-		r.mode = queue.Write
-		h.upgrade = nil
-		h.upgraded = true
-		t.emit(r, ModeChanged, nil)
+	e := r.entry
+	// Rule: upgrade/needs-sole-lease
+	if len(e.requests) > 1 {
+		t.emit(r, ModeChanged, ErrBusy)
 		return
 	}
-	if err := t.upgradeError(r, *h.upgrade, now); err != nil {
+	e.holding.upgrade = &attempt{began: now, deadline: now.Add(quorum.Timeout), failFast: true}
+	e.holding.downgrading = false
+	for node := range e.progress { // whatever is on its way says nothing about this attempt
+		e.progress[node].forgetWriteGrant()
+		e.progress[node].sentAt = 0
+	}
+	e.broadcast(now)
+	t.advance(e, now)
+}
+
+func (t *Table) advanceUpgrade(e *entry, now clock.Time) {
+	h := &e.holding
+	// Rule: upgrade/needs-majority#enter
+	if e.mayEnter(queue.Write, now) {
+		e.mode = queue.Write
 		h.upgrade = nil
-		r.broadcast(now) // which undoes it on the nodes that have granted it
-		t.emit(r, ModeChanged, err)
+		h.upgraded = true
+		t.emitAll(e, ModeChanged, nil)
+		return
+	}
+	if err := t.upgradeError(e, *h.upgrade, now); err != nil {
+		h.upgrade = nil
+		e.broadcast(now) // which undoes it on the nodes that have granted it
+		t.emitAll(e, ModeChanged, err)
 	}
 }
 
 // upgradeError returns why an upgrade has failed, or nil if it may still succeed.
-func (t *Table) upgradeError(r *Request, upgrade attempt, now clock.Time) error {
-	if err := t.quorumError(r, upgrade, now); err != nil {
+func (t *Table) upgradeError(e *entry, upgrade attempt, now clock.Time) error {
+	if err := t.quorumError(e, upgrade, now); err != nil {
 		return err
 	}
 	failed := 0
-	for node, p := range r.progress {
-		refused := p.acknowledged == r.version && p.writeGrantedAt == 0
-		if refused || t.cause(r, upgrade, node) != nil {
+	for node, p := range e.progress {
+		refused := p.acknowledged == e.version && p.writeGrantedAt == 0 && !p.upgradePending
+		if refused || t.cause(e, upgrade, node) != nil {
 			failed++
 		}
 	}
-	if quorum.MajorityImpossible(len(r.progress), failed) || now >= upgrade.deadline {
+	if quorum.MajorityImpossible(len(e.progress), failed) || now >= upgrade.deadline {
 		return ErrBusy
 	}
 	return nil
@@ -136,18 +153,19 @@ func (t *Table) Downgrade(r *Request, now clock.Time) {
 	if !r.Holds() {
 		return
 	}
-	r.mode = queue.Read
-	r.holding = holdingState{Validity: r.holding.Validity, downgrading: true}
-	r.broadcast(now)
-	t.advance(r, now)
+	e := r.entry
+	e.mode = queue.Read
+	e.holding = holdingState{end: e.holding.end, downgrading: true}
+	e.broadcast(now)
+	t.advance(e, now)
 }
 
-// revoke ends a lease that some node has said is revoked.
-func (t *Table) revoke(r *Request, now clock.Time) {
-	t.emit(r, Lost, errRevoked)
-	t.setPhase(r, revoked, now)
-	r.revoked = revokedState{dropAt: now.Add(r.TTL)}
-	for node := range r.progress {
-		r.progress[node].mayExist = true // as a tombstone, even where no command has got through
+// revoke ends the leases of an entry that some node has said is revoked.
+func (t *Table) revoke(e *entry, now clock.Time) {
+	t.emitAll(e, Lost, errRevoked)
+	t.setPhase(e, revoked)
+	e.revoked = revokedState{dropAt: now.Add(e.ttl)}
+	for node := range e.progress {
+		e.progress[node].mayExist = true // as a tombstone, even where no command has got through
 	}
 }

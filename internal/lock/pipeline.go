@@ -9,26 +9,54 @@ import (
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/script"
 )
 
 // failurePause is how long a pipeline sends nothing after FailedUnpaced.
 const failurePause = 10 * time.Millisecond
 
+// minCommandLimit is the least to which a pipeline lowers its commandLimit.
+const minCommandLimit = 32
+
 // A pipeline is the table's side of one node. One batch at a time is in flight to it, and the
-// next is made from the requests' state only when that is complete. So commands keep their
+// next is made from the entries' state only when that is complete. So commands keep their
 // sequence, what is no longer wanted is never sent, and a hung node gathers nothing.
 type pipeline struct {
-	outbox      []*Request
-	batch       queue.Batch   // the last that was sent
-	inFlight    []sentCommand // one per command of batch, until it is complete
-	drops       []sentCommand // a buffer for takeFromOutbox
+	sessions map[time.Duration]*session // by ttl
+
+	// What is to be sent.
+	outbox     []*entry
+	heartbeats []*session
+	reviewDue  bool // the node has work left, which any batch continues
+	// commandLimit follows how many commands the node has had time for, so that few are sent in vain.
+	commandLimit int
+
+	// The last batch, and until it is complete what that is about.
+	batch        queue.Batch
+	isBusy       bool
+	sentSessions []*session    // one per heartbeat
+	sentCommands []sentCommand // one per command
+	drops        []sentCommand // a buffer for takeCommands
+
 	pausedUntil clock.Time
+	alarmedAt   clock.Time
 	lockstep    lockstep
 	outage      outage
+	subscribed  bool
+}
+
+func newPipeline(group script.GroupID) pipeline {
+	return pipeline{
+		sessions:     map[time.Duration]*session{},
+		commandLimit: queue.MaxCommands,
+		batch:        queue.Batch{Group: group},
+	}
 }
 
 type sentCommand struct {
-	request        *Request
+	entry          *entry
+	kind           queue.Kind
+	mode           queue.Mode
 	version        uint32
 	mayHaveExisted bool // the entry, before this command
 }
@@ -40,67 +68,111 @@ type outage struct {
 	onlyLate bool       // the cause is only that the batch in flight is late
 }
 
-func (pipe *pipeline) busy() bool      { return len(pipe.inFlight) > 0 }
+func (pipe *pipeline) busy() bool      { return pipe.isBusy }
 func (pipe *pipeline) available() bool { return pipe.outage.cause == nil }
-
-// enqueue clears out gone requests before the outbox grows, as a hung node's is never emptied.
-func (pipe *pipeline) enqueue(r *Request) {
-	if len(pipe.outbox) == cap(pipe.outbox) {
-		pipe.outbox = slices.DeleteFunc(pipe.outbox, func(r *Request) bool { return r.phase == gone })
-		pipe.outbox = slices.Grow(pipe.outbox, len(pipe.outbox))
-	}
-	pipe.outbox = append(pipe.outbox, r)
+func (pipe *pipeline) hasWork() bool {
+	return pipe.reviewDue || len(pipe.outbox)+len(pipe.heartbeats) > 0
 }
 
-// Replied takes a node's statuses for its batch in flight. Latest is its state at present.
-func (t *Table) Replied(node int, statuses []queue.Status, vote quorum.Vote, latest *quorum.NodeState, now clock.Time) {
+func (pipe *pipeline) enqueue(e *entry) {
+	pipe.outbox = appendLive(pipe.outbox, e, func(e *entry) bool { return e.phase == gone })
+}
+
+func (pipe *pipeline) enqueueHeartbeat(s *session) {
+	pipe.heartbeats = appendLive(pipe.heartbeats, s, func(s *session) bool { return s.hasEnded })
+}
+
+// appendLive clears out what is over before an outbox grows, as a hung node's is never emptied.
+func appendLive[T any](outbox []T, item T, isOver func(T) bool) []T {
+	if len(outbox) == cap(outbox) {
+		outbox = slices.DeleteFunc(outbox, isOver)
+		outbox = slices.Grow(outbox, len(outbox))
+	}
+	return append(outbox, item)
+}
+
+// Replied takes a node's reply to its batch in flight. Latest is its state at present.
+func (t *Table) Replied(node int, reply *queue.Reply, vote quorum.Vote, latest *quorum.NodeState, now clock.Time) {
 	pipe := &t.pipelines[node]
 	// Rule: lock/reply-must-count
 	cause := cmp.Or(vote.State.Unavailable(quorum.Locks), vote.Counts(quorum.Locks, latest))
 	t.setOutage(pipe, outage{cause: cause}, now)
-	for i, sent := range pipe.inFlight {
-		r := sent.request
-		if r.phase == gone {
-			continue
-		}
-		p := &r.progress[node]
-		p.acknowledged = sent.version
-		p.damaged = statuses[i].Damaged
-		p.blocker = ""
-		if p.sentKind == queue.Drop {
-			p.mayExist = false
-		}
-		if cause == nil && p.sentAt == pipe.batch.SentAt {
-			overtakenByPush := r.grantEnd(p.grant.RequestedAt) >= p.sentAt
-			if !overtakenByPush {
-				p.blocker = statuses[i].Blocker
-			}
-			t.takeStatus(r, p, statuses[i], vote, now)
-		}
-		if p.nextSendAt == clock.Never {
-			p.nextSendAt = t.planNextSend(r, p, statuses[i], now)
-		}
-		t.advance(r, now)
+	counting := &vote
+	if cause != nil {
+		counting = nil
 	}
+	for i, s := range pipe.sentSessions {
+		t.takeSessionReply(s, pipe.batch.Heartbeats[i], reply.Sessions[i], counting, now)
+	}
+	for i, status := range reply.Statuses {
+		t.takeReply(node, pipe.sentCommands[i], status, counting, now)
+	}
+
+	notRun := pipe.sentCommands[len(reply.Statuses):]
+	t.sendAgain(node, notRun, true, now)
+	pipe.commandLimit = min(2*pipe.commandLimit, queue.MaxCommands)
+	if len(notRun) > 0 {
+		pipe.commandLimit = min(max(len(reply.Statuses)*5/4, minCommandLimit), queue.MaxCommands)
+	}
+	pipe.reviewDue = reply.ReviewDue
 	pipe.complete(now)
 }
 
-// Failed says that a node's batch in flight has no reply. With noEffect, it has certainly had no
-// effect. The requests then say again what they want by now; the node's actor does the pacing.
-func (t *Table) Failed(node int, err error, noEffect bool, now clock.Time) {
-	pipe := &t.pipelines[node]
-	for _, sent := range pipe.inFlight {
-		if sent.request.phase == gone {
-			continue
+// takeReply takes the status with which a node has answered a command.
+func (t *Table) takeReply(node int, sent sentCommand, status queue.Status, vote *quorum.Vote, now clock.Time) {
+	e := sent.entry
+	if e.phase == gone {
+		return
+	}
+	p := &e.progress[node]
+	p.awaitsReply = false
+	p.acknowledged = sent.version
+	p.damaged = status.Damaged
+	p.upgradePending = status.UpgradePending
+	p.blocker = ""
+	if sent.kind == queue.Drop {
+		p.mayExist = false
+	} else if p.sentAt == t.pipelines[node].batch.SentAt {
+		overtakenByPush := p.sustained != 0
+		if vote != nil && !overtakenByPush {
+			p.blocker = status.Blocker
 		}
-		p := &sent.request.progress[node]
+		t.takeStatus(e, p, status, vote, now)
+	}
+	p.nextSendAt = min(p.nextSendAt, t.planNextSend(e, p, now))
+	t.advance(e, now)
+}
+
+// sendAgain has entries say what they want by now, before all others, as their commands have no status.
+func (t *Table) sendAgain(node int, commands []sentCommand, noEffect bool, now clock.Time) {
+	if len(commands) == 0 {
+		return
+	}
+	pipe := &t.pipelines[node]
+	later := pipe.outbox
+	pipe.outbox = nil
+	for _, sent := range commands {
+		p := &sent.entry.progress[node]
+		p.awaitsReply = false
 		// Rule: lock/resend-drop
 		p.nextSendAt = now
 		if noEffect {
 			p.mayExist = sent.mayHaveExisted
 		}
-		t.advance(sent.request, now)
+		t.advance(sent.entry, now)
 	}
+	pipe.outbox = slices.Insert(later, 0, pipe.outbox...)
+}
+
+// Failed says that a node's batch in flight has no reply. With noEffect, it has certainly had no
+// effect. What is still to be said is then sent again; the node's actor does the pacing.
+func (t *Table) Failed(node int, err error, noEffect bool, now clock.Time) {
+	pipe := &t.pipelines[node]
+	for _, s := range pipe.sentSessions {
+		t.sendHeartbeat(s)
+	}
+	t.sendAgain(node, pipe.sentCommands, noEffect, now)
+	pipe.reviewDue = false
 	pipe.complete(now)
 	if !errors.Is(err, quorum.ErrAgain) {
 		t.setOutage(pipe, outage{cause: err}, now)
@@ -119,44 +191,37 @@ func (pipe *pipeline) complete(now clock.Time) {
 	roundTrip := now.Sub(pipe.batch.SentAt)
 	pipe.lockstep.waitUntil = now.Add(max(roundTrip, minLockstepWait))
 	clear(pipe.batch.Commands)
-	clear(pipe.inFlight)
-	pipe.inFlight = pipe.inFlight[:0]
+	pipe.sentSessions = slices.Delete(pipe.sentSessions, 0, len(pipe.sentSessions))
+	pipe.sentCommands = slices.Delete(pipe.sentCommands, 0, len(pipe.sentCommands))
+	pipe.isBusy = false
 }
 
-// Pushed takes a node's notification, which is how a hand-off reaches the next holder.
-func (t *Table) Pushed(node int, n queue.Notification, vote quorum.Vote, latest *quorum.NodeState, now clock.Time) {
-	r := t.active[n.Serial]
-	if r == nil {
-		return
-	}
-	p := &r.progress[node]
-	// A grant for an earlier command is stale: the entry may have yielded or expired since.
-	// Rule: lock/status-is-for-its-command
-	isCurrent := n.SentAt == p.sentAt
-	counts := vote.Counts(quorum.Locks, latest) == nil
-	if n.Revoked || (isCurrent && counts) { // ending a lease is safe on any node's word
-		t.takeStatus(r, p, n.Status, vote, now)
-		t.advance(r, now)
-	}
-}
-
-// NodeChanged takes a node's new state. As pushes may have been lost, the requests that lack
-// its grant ask again.
-func (t *Table) NodeChanged(node int, latest *quorum.NodeState, now clock.Time) {
+// NodeChanged takes a node's new state, and whether the group gets its pushes. Some may have been lost.
+func (t *Table) NodeChanged(node int, latest *quorum.NodeState, subscribed bool, now clock.Time) {
 	pipe := &t.pipelines[node]
+	pipe.subscribed = subscribed
+	subscriptions := quorum.Count(t.pipelines, func(pipe *pipeline) bool { return pipe.subscribed })
+	// Rule: sharing/needs-pushes
+	t.mayShare = subscriptions >= quorum.Majority(len(t.pipelines)) && !t.refusesRequests
+
 	cause := latest.Unavailable(quorum.Locks)
 	if cause != nil || !pipe.outage.onlyLate {
 		t.setOutage(pipe, outage{cause: cause}, now)
 	}
-	for _, r := range t.timers.Items() {
-		p := &r.progress[node]
+	for _, s := range t.sessionTimers.Items() {
+		if s.node == node && cause == nil {
+			t.sendHeartbeat(s)
+		}
+	}
+	for _, e := range t.entryTimers.Items() {
+		p := &e.progress[node]
 		if p.grant.RequestedAt != 0 && p.grant.Counts(quorum.Locks, latest) != nil {
 			p.forgetGrant()
 		}
-		if cause == nil && r.grantEnd(p.grant.RequestedAt) <= now {
+		if cause == nil && p.sustained == 0 { // it may have a grant that did not count when it came
 			p.nextSendAt = now
 		}
-		t.advance(r, now)
+		t.advance(e, now)
 	}
 }
 
@@ -183,11 +248,11 @@ func (t *Table) setOutage(pipe *pipeline, o outage, now clock.Time) {
 	if !quorumChanged && !attemptsMayFail {
 		return
 	}
-	for _, r := range t.timers.Items() {
-		waitsForQuorum := r.phase == waiting && !r.Try
+	for _, e := range t.entryTimers.Items() {
+		waitsForQuorum := e.phase == waiting && !e.try
 		if quorumChanged && waitsForQuorum {
-			r.sendToAll(now)
+			e.sendToAll(now)
 		}
-		t.advance(r, now)
+		t.advance(e, now)
 	}
 }

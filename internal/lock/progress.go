@@ -8,17 +8,24 @@ import (
 	"github.com/quorate/quorate/internal/quorum"
 )
 
-// A progress is what a request knows of its entry on one node.
+// A progress is what the group knows of an entry on one node.
 type progress struct {
 	sentKind     queue.Kind // of the last command
 	sentAt       clock.Time // of the last command; statuses for any other are stale
-	nextSendAt   clock.Time // when the next is due; Never until the reply to the last
+	awaitsReply  bool
+	nextSendAt   clock.Time // when the next is due, or Never
 	inOutbox     bool
 	acknowledged uint32 // the version of the last command that the node has answered
 
+	session *session // into which a command has last put the entry, or nil
+	slot    int      // among that session's entries, unless a DROP has been sent since
+
 	grant          quorum.Vote // the node's latest, or zero
-	writeGrantedAt clock.Time  // when its latest grant to write was asked for, or zero
+	writeGrantedAt clock.Time  // from when its latest grant to write counts, or zero
+	sustained      queue.Mode  // what it has granted within the session, so that heartbeats renew it
 	blocker        string      // the entry that it has named as being in the way
+	alarmAt        clock.Time  // when it has asked for a batch, or zero
+	upgradePending bool
 
 	mayExist bool // the node may have the entry
 	damaged  bool
@@ -27,33 +34,37 @@ type progress struct {
 
 const noCommand queue.Kind = 0
 
-// command returns what the request has to say to a node, if anything.
-func (r *Request) command(p *progress, hasQuorum bool) (queue.Kind, queue.Mode) {
-	switch r.phase {
+// command returns what the entry has to say to a node, if anything.
+func (e *entry) command(p *progress, hasQuorum bool) (queue.Kind, queue.Mode) {
+	switch e.phase {
 	case waiting:
-		return r.waiterCommand(p, hasQuorum)
+		return e.waiterCommand(p, hasQuorum)
 	case holding:
-		if r.holding.upgrade != nil || r.holding.upgraded {
+		if e.holding.upgrade != nil || e.holding.upgraded {
 			return queue.Upgrade, queue.Write
 		}
-		return queue.Hold, r.mode
+		return queue.Hold, e.mode
 	case leaving:
-		callerNeedsReply := r.leaving.wait.active && p.acknowledged != r.version
+		callerNeedsReply := e.leaving.wait.request != nil && p.acknowledged != e.version
 		if p.mayExist || callerNeedsReply {
-			return queue.Drop, r.mode
+			return queue.Drop, e.mode
 		}
-	case queued, revoked, gone:
+	case revoked, gone:
 	}
 	return noCommand, 0
 }
 
-func (r *Request) waiterCommand(p *progress, hasQuorum bool) (queue.Kind, queue.Mode) {
+func (e *entry) waiterCommand(p *progress, hasQuorum bool) (queue.Kind, queue.Mode) {
+	// Rule: lock/step-aside-without-quorum
+	waits := hasQuorum || e.try
 	switch {
 	case p.revoked:
-		return queue.Drop, r.mode // it was taken for the holder, and joins again
-	// Rule: lock/step-aside-without-quorum
-	case hasQuorum || r.Try:
-		return queue.Wait, r.mode
+		return queue.Drop, e.mode // it was taken for the holder, and joins again
+	// Rule: lock/join-only-if-absent
+	case waits && !p.mayExist:
+		return queue.Join, e.mode
+	case waits:
+		return queue.Wait, e.mode
 	case p.mayExist:
 		return queue.Drop, queue.KeepRevocation // or it would block those who do reach a majority
 	case p.sentAt == 0:
@@ -66,6 +77,7 @@ func (r *Request) waiterCommand(p *progress, hasQuorum bool) (queue.Kind, queue.
 func (p *progress) noteSent(kind queue.Kind, mode queue.Mode, sentAt clock.Time) {
 	p.sentKind = kind
 	p.sentAt = sentAt
+	p.awaitsReply = true
 	p.nextSendAt = clock.Never
 	p.revoked = false
 	if kind != queue.Drop {
@@ -74,55 +86,69 @@ func (p *progress) noteSent(kind queue.Kind, mode queue.Mode, sentAt clock.Time)
 	p.forgetYieldedGrant(kind, mode)
 }
 
-// takeStatus takes what a node says about the last command. A grant must come in a vote that counts.
-func (t *Table) takeStatus(r *Request, p *progress, status queue.Status, vote quorum.Vote, now clock.Time) {
-	if r.phase != waiting && r.phase != holding {
+// takeStatus takes what a node says about the last command. Vote is nil unless it counts.
+func (t *Table) takeStatus(e *entry, p *progress, status queue.Status, vote *quorum.Vote, now clock.Time) {
+	if e.phase != waiting && e.phase != holding {
 		return
 	}
+	if status.Wanted {
+		t.markWanted(e, now)
+	}
+	if status.Alarm > 0 {
+		forDrift := status.Alarm / 100
+		p.alarmAt = now.Add(status.Alarm + forDrift + time.Millisecond)
+	}
 	switch {
-	case status.Revoked && r.phase == holding:
-		t.revoke(r, now)
+	case status.Revoked && e.phase == holding:
+		t.revoke(e, now)
 	case status.Revoked:
+		p.forgetGrant()
 		p.revoked = true
 		p.mayExist = true
 		p.nextSendAt = now
-	case status.Granted != 0:
-		// The node's ttl may have begun as soon as the command was sent.
-		// Rule: lock/grant-counts-from-sending
-		vote.RequestedAt = p.sentAt
-		p.grant = vote
+	case status.Granted == 0 || p.revoked:
+	case vote == nil:
+		p.nextSendAt = min(p.nextSendAt, e.afterAWhile(now)) // the node will not say it again unasked
+	default:
+		p.sustained = status.Granted
+		p.renewGrant(*vote)
 		p.blocker = ""
-		// Rule: upgrade/read-grant-is-no-write-grant
-		if status.Granted == queue.Write {
-			p.writeGrantedAt = vote.RequestedAt
-		}
+		p.alarmAt = 0
 		if status.Contested {
 			p.yieldContestedGrant(now)
 		}
 	}
 }
 
-// planNextSend returns when to ask a node again that has just replied with status.
-func (t *Table) planNextSend(r *Request, p *progress, status queue.Status, now clock.Time) clock.Time {
-	// Renewals are rounded down to a 32nd of the ttl, so that those of many leases share a batch.
-	renewAt := p.sentAt.Add(r.TTL / 3)
-	renewAt -= renewAt % clock.Time(r.TTL/32)
-	granted := r.grantEnd(p.grant.RequestedAt) > p.sentAt
+// renewGrant makes a sustained grant last as long as its session certainly does.
+func (p *progress) renewGrant(vote quorum.Vote) {
+	vote.RequestedAt = p.session.heardAt
+	p.grant = vote
+	// Rule: upgrade/read-grant-is-no-write-grant
+	if p.sustained == queue.Write {
+		p.writeGrantedAt = vote.RequestedAt
+	}
+}
+
+// planNextSend returns when to ask a node again that has just replied. Mostly that is
+// never, as the node tells what becomes of the entry.
+func (t *Table) planNextSend(e *entry, p *progress, now clock.Time) clock.Time {
+	saidWait := p.sentKind == queue.Join || p.sentKind == queue.Wait
 	switch {
 	case p.sentKind == queue.Drop:
-		return now // nothing follows, unless the request has rejoined meanwhile
-	case granted && r.phase == waiting:
-		return max(renewAt, now.Add(r.TTL/6)) // asking yields the grant, so let the other nodes answer first
-	case granted:
-		return renewAt
-	case r.phase == holding && p.sentKind == queue.Wait:
-		return now.Add(missingGrantDelay)
-	case r.phase == waiting && r.Try:
-		return now.Add(t.nextBackOff(&r.waiting))
+		return now // nothing follows, unless the entry has rejoined meanwhile
+	case e.phase == waiting && e.try && p.sustained == 0:
+		return now.Add(t.nextBackOff(&e.waiting.attempt)) // for the node to name its blocker anew
+	case p.damaged:
+		return e.afterAWhile(now)
+	case e.phase != holding:
+		return clock.Never
+	case saidWait:
+		return e.firstHoldAt(p, now)
+	case e.holding.upgrade != nil && p.upgradePending:
+		return now.Add(t.nextBackOff(e.holding.upgrade))
+	case e.holding.upgraded && p.sustained == queue.Read:
+		return e.afterAWhile(now)
 	}
-	pollAt := now.Add(max(time.Second, now.Sub(r.askedAt))) // in case a push is lost
-	if status.Expiry > 0 {
-		pollAt = min(pollAt, now.Add(status.Expiry+time.Millisecond)) // an expiry pushes nothing
-	}
-	return min(renewAt, pollAt)
+	return clock.Never
 }

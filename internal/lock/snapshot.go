@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
 )
@@ -15,14 +16,12 @@ type Snapshot []*MergedEntry
 
 // A MergedEntry is what the nodes that have answered say about one entry.
 type MergedEntry struct {
-	queue.Entry               // from the node with its latest grant, if it has any
+	queue.Entry               // from the node whose grant lasts longest, if it has any
 	left        time.Duration // until that grant runs out
 
 	grants      int
 	writeGrants int
-	entered     int   // nodes that it has told that it holds the lock
-	revocations int   // nodes that will not renew it
-	missingOn   []int // nodes that do not have it
+	entered     int // nodes that it has told that it holds the lock
 
 	// mayHold is whether its grants, with those that the silent nodes may have
 	// given, make a majority. That can be so for several rivals at once.
@@ -30,44 +29,47 @@ type MergedEntry struct {
 }
 
 // Merge returns the snapshot for the replies of a majority of the given number of nodes.
+// Each reply has an entry once at most, and its tombstone likewise.
 func Merge(nodes int, replies []quorum.Reply[[]queue.Entry]) Snapshot {
-	var answered []int
-	for _, reply := range replies {
-		answered = append(answered, reply.Node)
-	}
 	byKey := map[string]*MergedEntry{}
+	revoked := map[string]bool{}
 	for _, reply := range replies {
 		for _, e := range reply.Value {
-			if byKey[e.Key] == nil {
-				byKey[e.Key] = &MergedEntry{Entry: e, missingOn: slices.Clone(answered)}
+			if e.Revoked {
+				revoked[e.Key] = true
+				continue
 			}
-			byKey[e.Key].add(e, &reply)
+			if byKey[e.Key] == nil {
+				byKey[e.Key] = &MergedEntry{Entry: e}
+			}
+			byKey[e.Key].add(e, reply.Now)
 		}
 	}
 	for _, m := range byKey {
-		m.Revoked = m.revocations > 0
+		m.Revoked = revoked[m.Key]
 		m.mayHold = !quorum.MajorityImpossible(nodes, len(replies)-m.grants)
-		if m.mayHold && quorum.MajorityImpossible(nodes, len(replies)-m.writeGrants) {
-			m.Mode = queue.Read // only a minority has let it upgrade
+		if !m.mayHold {
+			continue
+		}
+		m.Mode = queue.Write
+		if quorum.MajorityImpossible(nodes, len(replies)-m.writeGrants) {
+			m.Mode = queue.Read // at most a minority has let it upgrade
 		}
 	}
 	return slices.SortedFunc(maps.Values(byKey), func(a, b *MergedEntry) int { return cmp.Compare(a.Key, b.Key) })
 }
 
-func (m *MergedEntry) add(e queue.Entry, from *quorum.Reply[[]queue.Entry]) {
-	m.missingOn = slices.DeleteFunc(m.missingOn, func(node int) bool { return node == from.Node })
+func (m *MergedEntry) add(e queue.Entry, now clock.NodeTime) {
 	if e.Holding {
 		m.entered++
-	}
-	if e.Revoked {
-		m.revocations++
 	}
 	if !e.Granted {
 		return
 	}
-	if m.grants == 0 || e.SentAt > m.SentAt {
+	left := e.Expiry.Sub(now)
+	if m.grants == 0 || left > m.left {
 		m.Entry = e
-		m.left = e.Expiry.Sub(from.Now)
+		m.left = left
 	}
 	m.grants++
 	if e.Mode == queue.Write {
@@ -127,30 +129,11 @@ func (s Snapshot) PlausibleHolders() Snapshot {
 	})
 }
 
-// Revocations returns what to send to a node to revoke the entries. Tombstones go only where an
-// entry was seen to be missing, which is a minority. So those for a holder that has unlocked
-// meanwhile do not keep the lock from being taken.
-func (s Snapshot) Revocations(node int) []queue.Revocation {
-	all := make([]queue.Revocation, len(s))
+// Keys returns those of the entries.
+func (s Snapshot) Keys() []string {
+	keys := make([]string, len(s))
 	for i, m := range s {
-		// Rule: revocation/majority-refuses#tombstone
-		missing := slices.Contains(m.missingOn, node)
-		all[i] = queue.Revocation{Key: m.Key, Mode: m.Mode, SentAt: m.SentAt, Left: m.left, Create: missing}
+		keys[i] = m.Key
 	}
-	return all
-}
-
-// StillToRevoke takes the nodes' answer to the revocations of s. It returns the entries that have
-// neither let go, nor are refused by a majority until their lease has run out.
-func (s Snapshot) StillToRevoke(answer Snapshot, nodes int) Snapshot {
-	before := map[string]*MergedEntry{}
-	for _, m := range s {
-		before[m.Key] = m
-	}
-	return answer.PossibleHolders().filter(func(m *MergedEntry) bool {
-		renewed := m.SentAt > before[m.Key].SentAt // and so may outlast the revocations
-		// Rule: revocation/majority-refuses#count
-		refused := m.revocations >= quorum.Majority(nodes)
-		return renewed || !refused
-	})
+	return keys
 }

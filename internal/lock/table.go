@@ -1,20 +1,14 @@
 package lock
 
 import (
-	"container/list"
 	"math/rand/v2"
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
-	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/script"
 )
-
-// maxActive is how many entries of one lock a group keeps on the nodes. Each
-// change of a queue costs a node time in proportion to its length.
-const maxActive = 16384
 
 // A Config is what a Table must know of its group.
 type Config struct {
@@ -30,151 +24,127 @@ type Table struct {
 	config      Config
 	pipelines   []pipeline // one per node
 	hasQuorum   bool       // a majority of the nodes is available
+	mayShare    bool       // a majority can push that an entry is wanted
 	batchNumber uint64     // the highest of any pipeline
 
-	locks  map[string]*lockState
-	active map[queue.Serial]*Request // those that are neither queued nor gone
-	timers clock.Timers[*Request]    // the same requests, by when they must next be advanced
-	events []Event
+	locks    map[string]*lockState
+	entries  map[queue.Serial]*entry   // those that are not gone
+	sessions map[queue.Serial]*session // those that have not ended
+	leases   int                       // requests that have entered, and have not let go
+	poll     poll
+	events   []Event
+
+	entryTimers   clock.Timers[*entry] // has all of entries
+	sessionTimers clock.Timers[*session]
+	limitTimers   clock.Timers[*Request] // has the leases with a MaxHold
 
 	lastSerial queue.Serial
 	lastTicket clock.NodeTime
 
-	closed       bool
-	drainTimeout clock.Time // Never, except between Shutdown and Drained
-}
-
-// A lockState is this group's part in one lock. Its waiters up to the oldest writer
-// are active: the nodes have their entries. The others are queued here, as they could not enter anyway.
-type lockState struct {
-	field       string
-	queued      list.List // of *Request
-	active      int
-	writerWaits bool // among the active, not counting tries
-	batchRank   int  // its place in the batch that is being built, from 1
+	refusesRequests bool
+	closed          bool
+	drainTimeout    clock.Time // Never, except between Shutdown and Drained
 }
 
 // NewTable returns a table without requests.
 func NewTable(config Config) *Table {
-	return &Table{
+	t := &Table{
 		config:       config,
 		pipelines:    make([]pipeline, config.Nodes),
 		hasQuorum:    true,
 		locks:        map[string]*lockState{},
-		active:       map[queue.Serial]*Request{},
+		entries:      map[queue.Serial]*entry{},
+		sessions:     map[queue.Serial]*session{},
 		drainTimeout: clock.Never,
 	}
+	for node := range t.pipelines {
+		t.pipelines[node] = newPipeline(config.Group)
+	}
+	return t
 }
 
-// Idle reports whether the table has no requests.
-func (t *Table) Idle() bool { return len(t.active) == 0 }
+// Idle reports whether the table has no entries.
+func (t *Table) Idle() bool { return len(t.entries) == 0 }
 
-// Acquire starts a request, which is answered by Acquired or Refused. Its ticket is nodeTime.
-func (t *Table) Acquire(r *Request, nodeTime clock.NodeTime, now clock.Time) {
+func (t *Table) nextSerial() queue.Serial {
 	t.lastSerial = t.lastSerial.Next()
-	r.serial = t.lastSerial
-	r.key = queue.NewKey(t.nextTicket(nodeTime), t.config.Group, r.serial)
-	r.mode = r.Mode
-	r.askedAt = now
-	if t.closed {
-		t.refuseInactive(r, errs.ErrClosed)
+	return t.lastSerial
+}
+
+// setPhase moves an entry on.
+func (t *Table) setPhase(e *entry, next phase) {
+	l := e.lock
+	if e.phase == waiting {
+		t.poll.listeners--
+		if e.holdsBackQueued() {
+			l.writerWaits = false
+		}
+	}
+	t.stopLingering(e)
+	e.phase = next
+	if next != holding && l.newest == e {
+		l.newest = nil
+	}
+	if next == gone {
+		l.entries--
+		delete(t.entries, e.serial)
+		t.entryTimers.Remove(e)
+		for node := range e.progress {
+			e.leaveSession(node)
+		}
+	}
+}
+
+// advance draws the conclusions from what an entry knows at now. It follows everything
+// that touches the entry, which may pass through several phases in one call.
+func (t *Table) advance(e *entry, now clock.Time) {
+	if e.phase == gone {
 		return
 	}
-	r.lock = t.locks[r.Name]
-	if r.lock == nil {
-		r.lock = &lockState{field: queue.Prefix.Field(r.Name)}
-		t.locks[r.Name] = r.lock
+	if e.phase == waiting {
+		t.advanceWaiting(e, now)
 	}
-	hasTurn := r.lock.queued.Len() == 0 && r.lock.hasRoom()
-	switch {
-	case r.Try && r.lock.active >= maxActive:
-		t.refuseInactive(r, ErrBusy)
-	case r.Try || hasTurn:
-		t.activate(r, now)
-	default:
-		r.queued = r.lock.queued.PushBack(r)
+	if e.phase == holding {
+		t.advanceHolding(e, now)
 	}
-}
-
-// nextTicket keeps the group's own requests in order.
-func (t *Table) nextTicket(nodeTime clock.NodeTime) clock.NodeTime {
-	if t.lastTicket.Sub(nodeTime) > quorum.Timeout {
-		t.lastTicket = 0 // it was a bad estimate, and must not hold back all later ones
+	if e.phase == revoked && (now >= e.revoked.dropAt || len(e.requests) == 0) {
+		t.leave(e, releaseWait{}, now)
 	}
-	t.lastTicket = max(nodeTime, t.lastTicket+1)
-	return t.lastTicket
-}
-
-func (t *Table) refuseInactive(r *Request, err error) {
-	r.phase = gone
-	t.emit(r, Refused, err)
-}
-
-func (l *lockState) hasRoom() bool { return l.active < maxActive && !l.writerWaits }
-
-func (l *lockState) popQueued() *Request {
-	r, _ := l.queued.Remove(l.queued.Front()).(*Request)
-	return r
-}
-
-// setPhase moves an active request on, and activates the queued ones whose turn has come by that.
-func (t *Table) setPhase(r *Request, next phase, now clock.Time) {
-	l := r.lock
-	if r.phase == waiting && r.holdsBackQueued() {
-		l.writerWaits = false
+	if e.phase == leaving {
+		t.advanceLeaving(e, now)
 	}
-	r.phase = next
-	if next == gone {
-		l.active--
-		delete(t.active, r.serial)
-		t.timers.Remove(r)
+	if e.phase != gone {
+		t.schedule(e, now)
 	}
-	for l.queued.Len() > 0 && l.hasRoom() {
-		t.activate(l.popQueued(), now)
-	}
-	if l.active == 0 {
-		delete(t.locks, r.Name)
+	t.startQueued(e.lock, now)
+	if e.lock.entries == 0 {
+		delete(t.locks, e.lock.name)
 	}
 }
 
-// advance draws the conclusions from what a request knows at now. It follows everything
-// that touches the request, which may pass through several phases in one call.
-func (t *Table) advance(r *Request, now clock.Time) {
-	if r.phase == waiting {
-		t.advanceWaiting(r, now)
-	}
-	if r.phase == holding {
-		t.advanceHolding(r, now)
-	}
-	if r.phase == revoked && now >= r.revoked.dropAt {
-		t.leave(r, releaseWait{}, now)
-	}
-	if r.phase == leaving {
-		t.advanceLeaving(r, now)
-	}
-	if r.phase != gone {
-		t.schedule(r, now)
-	}
-}
-
-// schedule puts a request in the outboxes of the nodes that are to be asked now, and sets its timer.
-func (t *Table) schedule(r *Request, now clock.Time) {
-	due := r.deadline()
-	for node := range r.progress {
-		p := &r.progress[node]
-		kind, _ := r.command(p, t.hasQuorum)
-		if kind == noCommand || p.inOutbox {
+// schedule puts an entry in the outboxes of the nodes that are to be asked now, and sets its timer.
+func (t *Table) schedule(e *entry, now clock.Time) {
+	due := e.deadline()
+	for node := range e.progress {
+		p := &e.progress[node]
+		if p.alarmAt != 0 {
+			due = min(due, t.checkAlarm(p, now))
+		}
+		if p.inOutbox || p.nextSendAt == clock.Never {
 			continue
 		}
-		if p.nextSendAt <= now {
+		kind, _ := e.command(p, t.hasQuorum)
+		switch {
+		case kind == noCommand:
+		case p.nextSendAt <= now:
 			p.inOutbox = true
-			t.pipelines[node].enqueue(r)
-		} else {
+			t.pipelines[node].enqueue(e)
+		default:
 			due = min(due, p.nextSendAt)
 		}
 	}
-	if due < r.Due() { // advancing it early does no harm
-		t.timers.Set(r, due)
+	if due < e.Due() { // advancing it early does no harm
+		t.entryTimers.Set(e, due)
 	}
 }
 
@@ -186,14 +156,24 @@ func (t *Table) Tick(now clock.Time) {
 			t.setOutage(pipe, outage{cause: quorum.NoReply(now.Sub(pipe.batch.SentAt)), onlyLate: true}, now)
 		}
 	}
-	for r := range t.timers.PopDue(now) {
-		t.advance(r, now)
+	for s := range t.sessionTimers.PopDue(now) {
+		t.tickSession(s, now)
+	}
+	for e := range t.entryTimers.PopDue(now) {
+		t.advance(e, now)
+	}
+	for r := range t.limitTimers.PopDue(now) {
+		t.emit(r, Lost, errHeldTooLong)
+		t.Abandon(r, now)
+	}
+	if t.poll.dueAt() <= now {
+		t.pollSessions(now)
 	}
 }
 
 // NextTick returns when Tick or Drained next has something to do.
 func (t *Table) NextTick() clock.Time {
-	next := min(t.timers.Next(), t.drainTimeout)
+	next := min(t.entryTimers.Next(), t.sessionTimers.Next(), t.limitTimers.Next(), t.poll.dueAt(), t.drainTimeout)
 	for node := range t.pipelines {
 		next = min(next, t.timeoutAt(&t.pipelines[node]))
 	}

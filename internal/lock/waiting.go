@@ -8,71 +8,82 @@ import (
 	"github.com/quorate/quorate/internal/quorum"
 )
 
-// The bounds of a try's pause before it asks a node again.
+// The bounds of an attempt's pause before it asks a node again.
 const (
 	minBackOff = time.Millisecond
 	maxBackOff = 100 * time.Millisecond
 )
 
-type waitingState struct {
-	attempt
-	backOff time.Duration // of a try
-}
+type waitingState struct{ attempt }
 
-// activate makes a request a waiter on the nodes.
-func (t *Table) activate(r *Request, now clock.Time) {
-	r.phase = waiting
-	r.waiting.attempt = attempt{began: r.askedAt, deadline: clock.Never, failFast: r.Try}
+// addEntry makes a request a waiter on the nodes.
+func (t *Table) addEntry(r *Request, now clock.Time) {
+	e := &entry{
+		serial:   t.nextSerial(),
+		ttl:      r.TTL,
+		try:      r.Try,
+		lock:     r.lock,
+		mode:     r.Mode,
+		lingers:  r.Linger > 0 && t.mayShare,
+		progress: make([]progress, len(t.pipelines)),
+		phase:    waiting,
+	}
+	e.key = queue.NewKey(r.ticket, t.config.Group, e.serial)
+	e.waiting.attempt = attempt{began: r.askedAt, deadline: clock.Never, failFast: r.Try}
 	if r.Try {
-		r.waiting.deadline = now.Add(quorum.Timeout)
+		e.waiting.deadline = now.Add(quorum.Timeout)
 	}
-	if r.holdsBackQueued() {
-		r.lock.writerWaits = true
+	e.requests = e.first[:0]
+	r.attachTo(e)
+
+	e.lock.entries++
+	e.lock.newest = e
+	if e.holdsBackQueued() {
+		e.lock.writerWaits = true
 	}
-	r.progress = make([]progress, len(t.pipelines))
-	r.lock.active++
-	t.active[r.serial] = r
-	t.timers.Add(r)
-	r.broadcast(now)
-	t.schedule(r, now)
+	t.entries[e.serial] = e
+	t.entryTimers.Add(e)
+	t.poll.listeners++
+	e.broadcast(now)
+	t.schedule(e, now)
 }
 
-// holdsBackQueued reports whether the group's later requests stay queued while this one waits.
-func (r *Request) holdsBackQueued() bool { return r.Mode == queue.Write && !r.Try }
+// holdsBackQueued reports whether the group's later requests stay queued while this entry waits.
+func (e *entry) holdsBackQueued() bool { return e.mode == queue.Write && !e.try }
 
-func (t *Table) advanceWaiting(r *Request, now clock.Time) {
-	if r.mayEnter(r.mode, now) {
-		t.enter(r, now)
+func (t *Table) advanceWaiting(e *entry, now clock.Time) {
+	if e.mayEnter(e.mode, now) {
+		t.enter(e, now)
 		return
 	}
-	if err := t.quorumError(r, r.waiting.attempt, now); err != nil {
-		t.leave(r, releaseWait{}, now)
-		t.emit(r, Refused, err)
+	if err := t.quorumError(e, e.waiting.attempt, now); err != nil {
+		t.emitAll(e, Refused, err)
+		t.leave(e, releaseWait{}, now)
 		return
 	}
-	if r.Try && (r.blocked() || now >= r.waiting.deadline) {
+	if e.try && (e.blocked() || now >= e.waiting.deadline) {
 		// Its caller waits for the drop, or its entry could make the next try fail.
 		dropping := attempt{deadline: now.Add(quorum.Timeout / 3)}
-		t.leave(r, releaseWait{active: true, attempt: dropping, refusesTry: true}, now)
+		t.leave(e, releaseWait{request: e.requests[0], attempt: dropping, refusesTry: true}, now)
 	}
 }
 
 // blocked reports whether a majority names one and the same entry ahead. Different ones prove
 // nothing: slow nodes still show entries that have left, and simultaneous tries would all fail.
-func (r *Request) blocked() bool {
-	for node := range r.progress {
-		blocker := r.progress[node].blocker
+func (e *entry) blocked() bool {
+	for node := range e.progress {
+		blocker := e.progress[node].blocker
 		// Rule: lock/try-needs-same-blocker
 		namesIt := func(p *progress) bool { return p.blocker == blocker }
-		if blocker != "" && r.onMajority(namesIt) {
+		if blocker != "" && e.onMajority(namesIt) {
 			return true
 		}
 	}
 	return false
 }
 
-// nextBackOff doubles a try's pause, and returns it give or take a half.
-func (t *Table) nextBackOff(w *waitingState) time.Duration {
-	w.backOff = min(max(2*w.backOff, minBackOff), maxBackOff)
-	return w.backOff/2 + time.Duration(t.config.Random.Int64N(int64(w.backOff)))
+// nextBackOff doubles an attempt's pause, and returns it give or take a half.
+func (t *Table) nextBackOff(a *attempt) time.Duration {
+	a.backOff = min(max(2*a.backOff, minBackOff), maxBackOff)
+	return a.backOff/2 + time.Duration(t.config.Random.Int64N(int64(a.backOff)))
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/primitives"
 	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/script"
 )
@@ -37,7 +38,7 @@ func (m *maintenance) keepSweeping(ctx context.Context, unfinished []int) {
 
 func (m *maintenance) nextSweepPages(ctx context.Context, nodes []int) []sweepPage {
 	pages, _ := quorum.Gather(ctx, m.group, quorum.FanOut[script.Swept]{
-		Call:   script.Sweep(),
+		Call:   primitives.Sweep(),
 		Only:   nodes,
 		Decide: func([]sweepPage) quorum.Decision { return quorum.WaitGracePeriod },
 		Grace:  m.sweepGrace(),

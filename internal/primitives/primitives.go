@@ -17,9 +17,10 @@ type Spec struct {
 	Channel func(script.GroupID) string
 	// Lua is its part of the script.
 	Lua func() script.Library
-	// Prefix is that of its fields in the hash, and SweepModule the Lua that sweeps them.
-	Prefix      script.Prefix
+	// Prefixes are those of its fields in the hash, and SweepModule the Lua that sweeps them.
+	Prefixes    []script.Prefix
 	SweepModule string
+	SweepKeys   []string // those that the Lua is known to need
 
 	// The lock has neither of these. Its state runs out within a quarantine, and its Lua sweeps alone.
 
@@ -34,13 +35,14 @@ var All = [quorum.Primitives]Spec{
 	quorum.Locks: {
 		Channel:     queue.Channel,
 		Lua:         queue.Lua,
-		Prefix:      queue.Prefix,
+		Prefixes:    queue.Prefixes(),
+		SweepKeys:   []string{queue.IndexKey},
 		SweepModule: queue.SweepModule,
 	},
 	quorum.Latches: {
 		Channel:     record.Channel,
 		Lua:         record.Lua,
-		Prefix:      record.Prefix,
+		Prefixes:    []script.Prefix{record.Prefix},
 		SweepModule: record.SweepModule,
 		IndexKey:    record.IndexKey,
 		NewRepairs:  newLatchRepairs,
@@ -53,7 +55,18 @@ var Script = sync.OnceValue(func() *script.Script {
 	sweepModules := map[script.Prefix]string{}
 	for _, spec := range All {
 		libraries = append(libraries, spec.Lua())
-		sweepModules[spec.Prefix] = spec.SweepModule
+		for _, prefix := range spec.Prefixes {
+			sweepModules[prefix] = spec.SweepModule
+		}
 	}
 	return script.Assemble(sweepModules, libraries...)
 })
+
+// Sweep returns script.Sweep, with the keys that the primitives need for it.
+func Sweep() script.TypedCall[script.Swept] {
+	sweep := script.Sweep()
+	for _, spec := range All {
+		sweep.Keys = append(sweep.Keys, spec.SweepKeys...)
+	}
+	return sweep
+}

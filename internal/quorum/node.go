@@ -23,6 +23,8 @@ type Node interface {
 	State() *NodeState
 	// BusySince is when the batch in flight was sent, or zero.
 	BusySince() clock.Time
+	// Subscribed reports whether the group gets the node's pushes. NodeChanged follows a change.
+	Subscribed() bool
 	// ClockOffset is how far the node's clock is ahead of ours. It is zero until that is known.
 	ClockOffset() clock.NodeTime
 	// String names the node, without a password.

@@ -1,51 +1,59 @@
 package queue
 
 import (
-	"fmt"
+	"strconv"
 	"time"
 
-	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/script"
 )
 
-// MaxRevocations is the most that one call may carry.
-const MaxRevocations = 500
+const (
+	// MaxRevocations is the most that one call may carry.
+	MaxRevocations = 40
+	// revocationWeight is the cost of one of them.
+	revocationWeight = 20
 
-// queueWeight is the cost of reading a queue.
-const queueWeight = 10
+	// The first page of a queue is short, because List asks for many at once.
+	firstPageSize = 8
+	laterPageSize = 120
+	// inspectionWeight is the cost of one entry of a page.
+	inspectionWeight = 4
+)
 
-// Inspect returns a lock's live entries.
-func Inspect(name string) script.TypedCall[[]Entry] {
-	call := script.Call{Module: "lock.admin", Function: "inspect", Weight: queueWeight}
-	call.Args = []string{Prefix.Field(name)}
-	return script.TypedCall[[]Entry]{Call: call, Parse: parseEntries}
+// A Page is a part of a lock's live entries. An entry may come on several pages.
+type Page struct {
+	Entries []Entry
+	Next    script.Cursor // empty after the last page
 }
 
-// A Revocation names an entry, and the latest grant that any node has shown for it.
-type Revocation struct {
-	Key    string
-	Mode   Mode
-	SentAt clock.Time    // of the command that got that grant
-	Left   time.Duration // until it runs out
-	Create bool          // leave a tombstone if the node lacks the entry
-}
-
-func (r Revocation) encode() string {
-	left := min(max(r.Left, 0), MaxTTL).Milliseconds() + 1
-	text := fmt.Sprintf("%s %0*x %d ", r.Key, sentAtSize, uint64(r.SentAt), left)
-	if r.Create {
-		text += string(rune(r.Mode))
+// Inspect returns the page at cursor. The pages have every grant that lasts from the first to the last.
+func Inspect(name string, cursor script.Cursor) script.TypedCall[Page] {
+	size := laterPageSize
+	if cursor == "" {
+		size = firstPageSize
 	}
-	return text
+	call := script.Call{Module: "lock.admin", Function: "inspect", SharedKey: IndexKey, Weight: size * inspectionWeight}
+	call.Args = []string{Prefix.Field(name), string(cursor), strconv.Itoa(size)}
+	return script.TypedCall[Page]{Call: call, Parse: parsePage}
 }
 
-// Revoke tells entries to let go, and refuses them a grant or a renewal for as long
-// as their leases may last. It returns those that the node has.
-func Revoke(name string, revocations []Revocation) script.TypedCall[[]Entry] {
-	call := script.Call{Module: "lock.admin", Function: "revoke", Weight: queueWeight + len(revocations)}
-	call.Args = []string{Prefix.Field(name)}
-	for _, r := range revocations {
-		call.Args = append(call.Args, r.encode())
+func parsePage(next string, entries []string) (Page, error) {
+	page := Page{Next: script.Cursor(next)}
+	for _, text := range entries {
+		s := script.Scanner{Rest: text}
+		page.Entries = append(page.Entries, scanEntry(&s))
+		if s.Bad {
+			return Page{}, ErrDamaged
+		}
 	}
-	return script.TypedCall[[]Entry]{Call: call, Parse: parseEntries}
+	return page, nil
+}
+
+// Revoke tells the entries of the given keys to let go, and leaves each a tombstone
+// for the namespace's lease and the extra time. They keep their grants.
+func Revoke(name string, keys []string, extra time.Duration) script.TypedCall[script.None] {
+	call := script.Call{Module: "lock.admin", Function: "revoke", SharedKey: IndexKey}
+	call.Weight = revocationWeight * (1 + len(keys))
+	call.Args = append([]string{Prefix.Field(name), strconv.FormatInt(extra.Milliseconds(), 10)}, keys...)
+	return script.WithoutResult(call)
 }

@@ -1,5 +1,6 @@
 // Package queue is what a node stores and does for the lock: one queue of entries for
-// each name. The Lua is in lua/, and the calls that run it are here.
+// each name, and the sessions that keep them alive. The Lua is in lua/, and the calls that
+// run it are here.
 package queue
 
 import (
@@ -9,41 +10,60 @@ import (
 	"github.com/quorate/quorate/internal/script"
 )
 
-// Prefix is that of the fields that hold queues.
-const Prefix script.Prefix = "l:"
+// The prefixes of the lock's fields in the hash.
+const (
+	// Prefix is that of the fields that hold queues.
+	Prefix        script.Prefix = "q:"
+	sessionPrefix script.Prefix = "s:"
+	pagePrefix    script.Prefix = "i:" // of a session's inbox
+	duePrefix     script.Prefix = "d:" // a field by itself: the first review that is due
+)
+
+// Prefixes returns them all.
+func Prefixes() []script.Prefix { return []script.Prefix{Prefix, sessionPrefix, pagePrefix, duePrefix} }
+
+// IndexKey names the sorted set that has the entries of the contended locks.
+const IndexKey = "queues"
 
 // MaxTTL is the longest lease that an entry can have.
 const MaxTTL = 24 * time.Hour
 
 // An entry is stored as
 //
-//	<state><mode><key>:<sent at>:<expiry>;
+//	<key>:<session>:<sent at><mode><lingers><state><told>
 //
-// The key is a ticket, a group and a serial. Sent at is when the group sent the last
-// command for the entry, by its own clock. The expiry is in the node's milliseconds.
+// The key is a ticket, a group and a serial. The session is one of that group's. Sent at is
+// when the group sent the last command for the entry, by its own clock.
 const (
 	ticketSize = 16
 	serialSize = 12
 	keySize    = ticketSize + script.GroupIDSize + serialSize
 	sentAtSize = 16
-	expirySize = 13
-
-	headSize  = 2 // the state and the mode
-	bodySize  = keySize + 1 + sentAtSize + 1 + expirySize + 1
-	entrySize = headSize + bodySize
+	entrySize  = keySize + 1 + serialSize + 1 + sentAtSize + 4
 )
 
-// The states of an entry. The script searches a queue's text for stateHolderUngranted and
-// stateRevoked, so those must not be hex digits.
+// The states of an entry. The index sorts by them, and has held entries among the granted.
 const (
-	stateWaiting         = 'q' // a waiter without the node's grant
-	stateGranted         = 'g' // a waiter with it
-	stateContested       = 'c' // likewise, and it has been told that an older one is stuck behind it
+	stateGranted         = 'g' // a waiter with the node's grant
+	stateHeld            = 'h' // a holder with it
 	stateHolderUngranted = 'p' // a holder, by the grants of other nodes
-	stateHeld            = 'h' // a holder with this node's grant
-	// stateRevoked is never renewed again. It keeps others out as a grant does.
-	// One that never had a grant here is a tombstone, and its sent at is zero.
-	stateRevoked = 'x'
+	stateWaiting         = 'q' // a waiter without it
+	// stateTombstone is not an entry, but refuses the commands of the one that has its key.
+	// It has no session, and has its expiry in place of sent at.
+	stateTombstone = 't'
+)
+
+// Whether an entry may be kept while nobody uses it.
+const (
+	lingers = 'l'
+	inUse   = '-'
+)
+
+// What a granted entry has been told.
+const (
+	notTold   = '-'
+	wanted    = 'W' // somebody waits behind it
+	contested = 'C' // and is older, while the entry is only a waiter's
 )
 
 // A Mode says whether an entry shares the lock. For a Drop, it says what is to be dropped.
@@ -53,15 +73,15 @@ type Mode byte
 const (
 	Read  Mode = 'r'
 	Write Mode = 'w'
-	// KeepRevocation is for the Drop of a waiter who will be back. It keeps an entry
-	// that is revoked, since it may come late, when its sender has become the holder.
+	// KeepRevocation is for the Drop of a waiter who will be back. It keeps the entry's
+	// tombstone, since it may come late, when its sender has become the holder.
 	KeepRevocation Mode = 'k'
 )
 
 // A Key names an entry, and sorts it by its ticket.
 type Key [keySize]byte
 
-// A Serial tells a group's entries apart.
+// A Serial tells a group's entries and sessions apart.
 type Serial uint64
 
 // Next returns the serial after s. It wraps around within the stored size.
@@ -75,62 +95,35 @@ func NewKey(ticket clock.NodeTime, group script.GroupID, serial Serial) (key Key
 	return key
 }
 
-// An Entry is one request's place in a queue, as Inspect shows it.
+// An Entry is one place in a queue, as Inspect shows it.
 type Entry struct {
 	Key      string
 	Ticket   clock.NodeTime
 	Identity string
 	Mode     Mode
-	SentAt   clock.Time // of its last command; zero in a tombstone
-	Expiry   clock.NodeTime
-	Holding  bool // it has said that it holds the lock, or has been revoked after a grant
+	Expiry   clock.NodeTime // unless its session is renewed
+	Holding  bool           // it has said that it holds the lock
 	Granted  bool
-	Revoked  bool // if not Granted, it is a tombstone
+	Revoked  bool // this is only its tombstone, which has no mode
 }
 
-// parseEntries gets a queue, and the id and identity of each of its groups.
-func parseEntries(text string, groups []string) (entries []Entry, _ error) {
-	identities := map[string]string{}
-	for _, group := range groups {
-		id := group[:min(script.GroupIDSize, len(group))]
-		identities[id] = group[len(id):]
-	}
-	s := script.Scanner{Rest: text}
-	for s.More() {
-		entry := scanEntry(&s)
-		if !s.Bad {
-			entry.Identity = identities[entry.Key[ticketSize:][:script.GroupIDSize]]
-			entries = append(entries, entry)
-		}
-	}
-	return entries, s.Err("the lock's queue")
-}
-
+// scanEntry reads `<entry><expiry>;<identity>`.
 func scanEntry(s *script.Scanner) (e Entry) {
-	state := s.Byte()
-	e.Mode = Mode(s.Byte())
 	e.Key = s.Until(':')
-	e.SentAt = clock.Time(s.Unsigned(s.Until(':'), 16))
+	s.Take(serialSize + 1 + sentAtSize)
+	e.Mode = Mode(s.Byte())
+	s.Byte()
+	state := s.Byte()
+	s.Byte()
 	e.Expiry = clock.NodeTime(s.Number(';') * 1000)
+	e.Identity = s.Rest
 	s.Check(len(e.Key) == keySize)
 	if s.Bad {
 		return e
 	}
 	e.Ticket = clock.NodeTime(s.Unsigned(e.Key[:ticketSize], 10))
-
-	switch state {
-	case stateGranted, stateContested:
-		e.Granted = true
-	case stateHolderUngranted:
-		e.Holding = true
-	case stateHeld:
-		e.Granted = true
-		e.Holding = true
-	case stateRevoked:
-		tombstone := e.SentAt == 0
-		e.Revoked = true
-		e.Granted = !tombstone
-		e.Holding = !tombstone
-	}
+	e.Granted = state == stateGranted || state == stateHeld
+	e.Holding = state == stateHeld || state == stateHolderUngranted
+	e.Revoked = state == stateTombstone
 	return e
 }

@@ -14,29 +14,32 @@ func KeyOf(place int) queue.Key {
 	return queue.NewKey(Epoch+clock.NodeTime(place), 1, queue.Serial(place))
 }
 
-// OneCommand returns a batch of one lock command, with a ttl of one second.
+// OneCommand returns a batch of group 1 with one lock command, in a session that has a ttl of one second.
 func OneCommand(name string, kind queue.Kind, mode queue.Mode, key queue.Key) *queue.Batch {
+	const session = 1
 	return &queue.Batch{
-		SentAt:   1,
-		Fields:   []string{queue.Prefix.Field(name)},
-		Commands: []queue.Command{{Kind: kind, Mode: mode, Last: true, TTL: time.Second, Key: &key}},
+		Group:      1,
+		SentAt:     1,
+		Heartbeats: []queue.Heartbeat{{Kind: queue.Open, Session: session, TTL: time.Second}},
+		Fields:     []string{queue.Prefix.Field(name)},
+		Commands:   []queue.Command{{Kind: kind, Mode: mode, Last: true, Session: session, Key: &key}},
 	}
 }
 
-// Commands runs a group's lock commands, and returns their statuses.
-func (n *Node) Commands(group script.GroupID, batch *queue.Batch) []queue.Status {
+// Commands runs a batch of lock commands, and returns the reply.
+func (n *Node) Commands(batch *queue.Batch) *queue.Reply {
 	n.t.Helper()
-	reply, err := n.Send(group, batch.Call())
+	sent, err := n.Send(batch.Group, batch.Call())
 	n.Must(err)
-	statuses, err := batch.Decode(reply.Results[0])
+	reply, err := batch.Decode(sent.Results[0])
 	n.Must(err)
-	return statuses
+	return reply
 }
 
 // Command runs OneCommand for group 1.
 func (n *Node) Command(name string, kind queue.Kind, mode queue.Mode, key queue.Key) queue.Status {
 	n.t.Helper()
-	return n.Commands(1, OneCommand(name, kind, mode, key))[0]
+	return n.Commands(OneCommand(name, kind, mode, key)).Statuses[0]
 }
 
 // FirstBallot is that with which Create makes a latch.

@@ -1,76 +1,82 @@
--- Inspects, revokes and sweeps lock queues. The calls are documented in admin.go.
+-- Inspects, revokes and sweeps. The calls are documented in admin.go.
 
 local batch = require('batch')
-local notifications = require('lock.notifications')
+local calls = require('lock.call')
 local queues = require('lock.queue')
+local sessions = require('lock.sessions')
+local retention = ARGV[go.ARG_RETENTION]
 
-local function load(field)
-  return queues.decode(redis.call('HGET', batch.hash, field) or '') or error(go.DAMAGED, 0)
+local function load(call, field)
+  local texts = redis.call('HMGET', batch.hash, go.DUE_FIELD, field)
+  call.firstDue = texts[1]
+  return queues.load(call, field, texts[2]) or error(go.DAMAGED, 0)
 end
 
--- Returns the live entries, and the id and identity of each of their groups.
-local function inspect(field)
-  local queue = load(field)
-  local identities = {}
-  local seen = {}
-  for _, entry in ipairs(queue) do
-    local group = entry.body:sub(go.BODY_GROUP_FIRST, go.BODY_GROUP_LAST)
-    if not seen[group] then
-      seen[group] = true
-      local lastBatch = redis.call('HGET', batch.hash, go.SENDER_PREFIX .. group) or ''
-      table.insert(identities, group .. (lastBatch:match('^%d+ %d+ %d+ (.*)') or ''))
+local function identityOf(entry)
+  local group = entry.key:sub(go.GROUP_FIRST, go.GROUP_LAST)
+  local lastBatch = redis.call('HGET', batch.hash, go.SENDER_PREFIX .. group) or ''
+  return lastBatch:match('^%d+ %d+ %d+ (.*)') or ''
+end
+
+-- Returns the next cursor, and for each live entry of a page `<entry><expiry>;<identity>`.
+-- Every page has the front, since a grant may move there from a page that is yet to come.
+local function inspect(call, field, cursor, count)
+  local queue = load(call, field)
+  local page = queue.id and queues.range(queue, cursor, go.ABOVE_ALL, count) or {}
+  local last = page[count + 0]
+  page[#page + 1] = queue.front or nil
+  local live = {}
+  for _, entry in ipairs(page) do
+    local expiry = queues.expiry(queue, entry)
+    if expiry then
+      table.insert(live, string.format('%s%.0f;', queues.encodeEntry(entry), expiry) .. identityOf(entry))
     end
   end
-  return queues.encode(queue), identities
+  return last and last.class .. last.key .. go.ABOVE_ALL or '', live
 end
 
--- Marks an entry for as long as its lease may last, and returns it. A revocation is
---
---   <key> <when its latest grant was asked for> <ms that this has left> <mode, for a tombstone>
-local function revokeEntry(queue, revocation)
-  local key, latestSentAt, left, mode = revocation:match('^(%x+) (%x+) (%d+) (%a?)$')
-  local entry, at = queues.search(queue, key)
-  if not entry then
-    if mode == '' then
-      return nil
+local function revoke(call, field, extraTime, ...)
+  local queue = load(call, field)
+  local expiry = string.format(go.TOMBSTONE_EXPIRY_FORMAT, batch.now + retention * go.DRIFT + extraTime)
+  for _, key in ipairs({...}) do
+    local earlier = queues.findIndexed(queue, go.TOMBSTONE, key)
+    if earlier then
+      queues.remove(queue, earlier)
     end
-    entry = {state = go.WAITING, mode = mode}
-    table.insert(queue, at, entry)
-  end
+    -- A node without the entry could otherwise make up the holder's majority.
+    -- Rule: revocation/leaves-a-tombstone
+    queues.addToIndex(queue, queues.newEntry(key, go.NO_SESSION, expiry, go.READ, go.IN_USE, go.TOMBSTONE, go.NOT_TOLD))
 
-  local sentAt = go.TOMBSTONE_SENT_AT
-  local expiry = batch.now + left
-  if queues.IS_GRANTED[entry.state] then
-    sentAt = entry.body:sub(go.BODY_SENT_AT_FIRST, go.BODY_SENT_AT_LAST)
-    if sentAt >= latestSentAt or entry.expiry > expiry then
-      expiry = entry.expiry
+    local entry = queues.find(queue, key)
+    -- Rule: revocation/is-in-the-inbox
+    if entry and queues.expiry(queue, entry) then
+      require('lock.inbox').notify(call, entry, go.STATUS_REVOKED)
     end
   end
-  entry.state = go.REVOKED
-  -- Rule: revocation/keeps-grant
-  entry.expiry = expiry
-  entry.body = key .. string.format(go.TAIL_FORMAT, sentAt, expiry)
-  notifications.add(entry.body, go.STATUS_REVOKED)
-  return entry
+  require('lock.grant').finish(queue)
+  calls.store(call)
+  return ''
 end
 
-local function revoke(field, ...)
-  local queue = load(field)
-  local revoked = {}
-  for _, revocation in ipairs({...}) do
-    revoked[#revoked + 1] = revokeEntry(queue, revocation)
+-- Reports whether a field is dead. The queues in the index are left to their reviews.
+local function sweep(call, field, text)
+  local prefix = field:sub(1, go.PREFIX_SIZE)
+  if prefix == go.QUEUE_PREFIX then
+    local queue = queues.load(call, field, text)
+    return queue and not queue.id and not (queue.front and queues.expiry(queue, queue.front))
+  elseif field == go.DUE_FIELD then
+    call.firstDue = redis.call('HGET', batch.hash, field) -- text may be from before another review
+    require('lock.review')(call)
+    calls.store(call)
+    return false
   end
-  if #queue > 0 then
-    redis.call('HSET', batch.hash, field, queues.encode(queue))
+  return not sessions.get(call, go.SESSION_PREFIX .. field:sub(go.PREFIX_SIZE + 1, go.SESSION_FIELD_SIZE))
+end
+
+local function asCall(body)
+  return function(...)
+    return calls.run(body, ...)
   end
-  notifications.push()
-  return queues.encode(revoked)
 end
 
--- For maintenance.sweep: a queue is dead once all its entries have expired.
-local function sweep(_, text)
-  local queue = queues.decode(text)
-  return queue and #queue == 0
-end
-
-return {inspect = inspect, revoke = revoke, sweep = sweep}
+return {inspect = asCall(inspect), revoke = asCall(revoke), sweep = asCall(sweep)}

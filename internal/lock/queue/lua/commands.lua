@@ -1,97 +1,109 @@
--- Runs a group's commands on the lock queues, and gives each one status. They come
--- in runs that differ only in their keys:
---
---   <kind><mode><whether each is the last for its name><ttl><count><key>...
+-- Runs a group's heartbeats and commands. Batch, in batch.go, lays out the arguments and
+-- reads the reply.
 
 local batch = require('batch')
+local calls = require('lock.call')
+local sessions = require('lock.sessions')
 
--- The arguments after the commands are the fields of their names, in the same order.
-local function apply(sentAt, commands, ...)
-  -- A full node takes commands only along with a release. No key has that letter.
-  if batch.full and not commands:find(go.DROP, 1, true) then
-    error(go.OUT_OF_MEMORY, 0)
-  end
-  local fields = {...}
-  local texts = redis.call('HMGET', batch.hash, ...)
-  local statuses, statusCount = {}, 0
-  local writes, writeCount = {}, 0
-  local deletions, deletionCount = {}, 0
-
-  local queues -- the module, once a command has found no fast path
-  local queue -- of the present name, once it is decoded
-  local sub, find = string.sub, string.find
-  local name = 1
+-- Returns a status for each command, or for as many of the first as there is time for.
+-- Name is where the first lock is among fields, and among their texts.
+local function runCommands(call, sentAt, commands, fields, texts, name)
+  local statuses = {}
+  local writes, deletions = call.writes, call.deletions
+  local contended -- the module, once a command needs it
+  local lock -- the present one, if it is contended
   local at = 1
-  while at < #commands do
-    local kind, mode, flag, ttl, count = commands:match(go.RUN_PATTERN, at)
+  while at < #commands and call.steps < go.MAX_COMMAND_STEPS do
+    local kind, mode, lingers, flag, session, count = commands:match(go.RUN_PATTERN, at)
     local isLast = flag == go.LAST_FLAG
-    local expiry = kind ~= go.DROP and batch.now + ttl
-    local tail = expiry and string.format(go.TAIL_FORMAT, sentAt, expiry) -- what follows an entry's key
-    local command -- these as a table, once a queue needs them
+    local command -- these as a table, once that is needed
     at = at + go.RUN_HEADER_SIZE
 
     for _ = 1, count + 0 do
-      local key = sub(commands, at, at + go.KEY_SIZE - 1)
+      local key = commands:sub(at, at + go.KEY_SIZE - 1)
       at = at + go.KEY_SIZE
 
-      -- A name's only command mostly needs no decoding. Without these fast paths, a
-      -- batch for a contended lock takes twice as long (the rows hot-* of make bench).
+      -- Taking a free lock and freeing it again need no decoding, and are most of the work.
       local text = texts[name]
-      local isOnly = isLast and not queue
-      local status, newText
-      if isOnly and kind == go.WAIT and not text then
-        status = mode
-        newText = go.GRANTED .. mode .. key .. tail
-      elseif isOnly and kind == go.WAIT then
-        status, newText = require('lock.fastpath').joinBehindWriter(text, key, mode, tail)
-      elseif isOnly and kind == go.DROP then
-        local isAlone = text and #text == go.ENTRY_SIZE and find(text, key, go.KEY_FIRST, true)
-        local dropsLastEntry = isAlone and mode ~= go.KEEP_REVOCATION
-        if dropsLastEntry or not text then
-          status = go.STATUS_NONE
-        else
-          status, newText = require('lock.fastpath').handOff(text, key)
-        end
-      end
-
-      statusCount = statusCount + 1
-      if status then
-        statuses[statusCount] = status
+      local isOnly = isLast and not lock
+      if isOnly and kind == go.JOIN and not text then
+        statuses[#statuses + 1] = mode
+        writes[#writes + 1] = fields[name]
+        writes[#writes + 1] = key .. ':' .. session .. ':' .. sentAt .. mode .. lingers .. go.GRANTED .. go.NOT_TOLD
+      elseif isOnly and kind == go.DROP and text and #text == go.ENTRY_SIZE and text:find(key, 1, true) then
+        statuses[#statuses + 1] = go.STATUS_NONE
+        deletions[#deletions + 1] = fields[name]
       else
-        queues = queues or require('lock.queue')
-        queue = queue or queues.load(text or '')
-        command = command or {kind = kind, mode = mode, expiry = expiry, tail = tail}
-        queues.apply(queue, command, key)
-        if isLast then
-          newText = queues.finish(queue, statuses)
-          queue = nil
+        contended = contended or require('lock.contended')
+        lock = lock or contended.start(call, fields[name], text)
+        command = command or {kind = kind, mode = mode, lingers = lingers, session = session, sentAt = sentAt}
+        contended.apply(lock, command, key)
+        if isLast or call.steps >= go.MAX_COMMAND_STEPS then
+          contended.finish(lock, statuses)
+          lock = nil
         end
-      end
-
-      if newText then
-        writes[writeCount + 1] = fields[name]
-        writes[writeCount + 2] = newText
-        writeCount = writeCount + 2
-      elseif isLast and text then
-        deletionCount = deletionCount + 1
-        deletions[deletionCount] = fields[name]
+        if call.steps >= go.MAX_COMMAND_STEPS then
+          break
+        end
       end
       if isLast then
         name = name + 1
       end
     end
   end
-
-  if deletionCount > 0 then
-    redis.call('HDEL', batch.hash, unpack(deletions))
-  end
-  if writeCount > 0 then
-    redis.call('HSET', batch.hash, unpack(writes))
-  end
-  if batch.pendingPush then
-    require('lock.notifications').push()
-  end
   return table.concat(statuses)
+end
+
+local function reviewIsDue(call)
+  return call.firstDue and (tonumber(call.firstDue:match(go.DUE_PATTERN) or 0) <= batch.now)
+end
+
+local function run(call, sentAt, heartbeats, commands, ...)
+  local fields = {...}
+  local texts = redis.call('HMGET', batch.hash, ...)
+  call.firstDue = texts[1]
+
+  local replies = {} -- to the heartbeats
+  local acknowledged = {} -- for each, how many pages of its inbox the group has
+  local anyExpired = false
+  for i = 1, #heartbeats / go.HEARTBEAT_SIZE do
+    local kind, ttl, pages = heartbeats:match(go.HEARTBEAT_PATTERN, (i - 1) * go.HEARTBEAT_SIZE + 1)
+    local session = sessions.heartbeat(call, fields[1 + i], texts[1 + i], kind, ttl)
+    acknowledged[i] = pages + 0
+    if session and acknowledged[i] > session.deleted then
+      require('lock.inbox').delete(call, session, acknowledged[i])
+    end
+    local hasExpired = not session and kind ~= go.CLOSE
+    replies[i] = hasExpired and go.EXPIRED or go.DONE
+    anyExpired = anyExpired or hasExpired
+  end
+
+  local statuses = ''
+  -- Rule: session/expired-runs-nothing
+  if not anyExpired then
+    statuses = runCommands(call, sentAt, commands, fields, texts, 2 + #replies)
+  end
+  if reviewIsDue(call) then
+    require('lock.review')(call)
+  end
+  calls.store(call)
+
+  for i = 1, #replies do
+    local session = call.sessions[fields[1 + i]]
+    -- Rule: session/reply-has-the-inbox
+    if session and session.written > acknowledged[i] then
+      replies[i] = require('lock.inbox').read(call, session, acknowledged[i])
+    end
+  end
+  return (reviewIsDue(call) and go.REVIEW_DUE or go.DONE) .. table.concat(replies) .. statuses
+end
+
+local function apply(sentAt, heartbeats, commands, ...)
+  -- A full node takes commands only along with a release. No key has that letter.
+  if batch.full and not commands:find(go.DROP, 1, true) then
+    error(go.OUT_OF_MEMORY, 0)
+  end
+  return (calls.run(run, sentAt, heartbeats, commands, ...))
 end
 
 return {apply = apply}

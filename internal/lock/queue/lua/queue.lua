@@ -1,260 +1,234 @@
--- One lock's queue. Its field holds entries of a fixed size, sorted by key:
+-- How one lock's queue is stored. A lone entry is all that the lock's field has:
 --
---   <state><mode><key>:<sent at>:<expiry>;
+--   <key>:<session>:<sent at><mode><lingers><state><told>
 --
--- entry.go explains the parts and the states. A decoded entry has state, mode, expiry,
--- and as its body the text from the key on. One that a command of this call has touched
--- also has that command.
+-- With more, the field has the granted entry of the lowest key, if any, and then
+--
+--   |<incarnation> <id> <due> <grants> <waiters> <tombstones> <told for> <told up to>
+--
+-- The others are elements of the index, <id><class><entry>, and the three numbers count them.
+-- entry.go explains an entry's parts, and grant.lua the last two of the field.
 
 local batch = require('batch')
+local index = require('lock.index')
+local sessions = require('lock.sessions')
 
--- By state. Any other letter is no state at all.
-local IS_GRANTED = {
-  [go.WAITING] = false,
-  [go.HOLDER_UNGRANTED] = false,
-  [go.GRANTED] = true,
-  [go.CONTESTED] = true,
-  [go.HELD] = true,
-  [go.REVOKED] = true,
+local queues = {}
+
+local COUNTER_OF_CLASS = {
+  [go.GRANTED] = 'indexedGrants',
+  [go.HOLDER_UNGRANTED] = 'indexedWaiters',
+  [go.WAITING] = 'indexedWaiters',
+  [go.TOMBSTONE] = 'tombstones',
 }
 
--- Returns the live entries, or nothing if text is damaged.
-local function decode(text)
-  local queue = {}
-  local size = 0
-  local now = batch.now
-  local match = string.match
-  for at = 1, #text, go.ENTRY_SIZE do
-    local state, mode, body, digits = match(text, go.ENTRY_PATTERN, at)
-    if IS_GRANTED[state] == nil or #body ~= go.BODY_SIZE or #digits ~= go.EXPIRY_SIZE then
+function queues.newEntry(key, session, sentAt, mode, lingers, state, told)
+  local sessionField = go.SESSION_PREFIX .. key:sub(go.GROUP_FIRST, go.GROUP_LAST) .. session
+  return {
+    key = key, session = session, sessionField = sessionField, sentAt = sentAt,
+    mode = mode, lingers = lingers, state = state, told = told,
+  }
+end
+
+local function decodeEntry(text)
+  local key, session, sentAt, mode, lingers, state, told = text:match(go.ENTRY_PATTERN)
+  if key and #text == go.ENTRY_SIZE and #key == go.KEY_SIZE then
+    return queues.newEntry(key, session, sentAt, mode, lingers, state, told)
+  end
+  return nil
+end
+
+function queues.encodeEntry(e)
+  return e.key .. ':' .. e.session .. ':' .. e.sentAt .. e.mode .. e.lingers .. e.state .. e.told
+end
+
+function queues.isGranted(entry)
+  return entry.state == go.GRANTED or entry.state == go.HELD
+end
+
+-- Returns when the entry dies unless its session is renewed, or false if it is dead.
+function queues.expiry(queue, entry)
+  if entry.state == go.TOMBSTONE then
+    local expiry = entry.sentAt + 0
+    return expiry > batch.now and expiry
+  end
+  local session = sessions.get(queue.call, entry.sessionField)
+  return session and session.expiry
+end
+
+-- Returns the queue that is stored as text, or nothing if that is damaged.
+function queues.load(call, field, text)
+  local queue = {
+    call = call, field = field, text = text,
+    -- These are in memory, and not in the index.
+    grants = {}, -- by key
+    arrivals = {}, -- waiters, in their turn
+    front = false, -- the one of grants that is known to be ahead of all indexed ones
+
+    id = false, due = false, indexedGrants = 0, indexedWaiters = 0, tombstones = 0, toldFor = '', toldUpTo = '',
+  }
+  if not text then
+    return queue
+  end
+  local frontText = text
+  if text:find('|', 1, true) then
+    local front, incarnation, id, due, grants, waiters, tombstones, toldFor, toldUpTo = text:match(go.HEADER_PATTERN)
+    if not front then
       return nil
+    elseif incarnation ~= call.incarnation then
+      return queue -- all its entries are dead
     end
-    local expiry = digits + 0
-    if expiry > now then
-      size = size + 1
-      queue[size] = {state = state, mode = mode, expiry = expiry, body = body}
+    frontText = front ~= '' and front
+    queue.id = id
+    queue.due = due + 0
+    queue.indexedGrants = grants + 0
+    queue.indexedWaiters = waiters + 0
+    queue.tombstones = tombstones + 0
+    queue.toldFor = toldFor
+    queue.toldUpTo = toldUpTo
+  end
+  if frontText then
+    queue.front = decodeEntry(frontText)
+    queue.grants[1] = queue.front
+    if not queue.front or not queues.isGranted(queue.front) then
+      return nil
     end
   end
   return queue
 end
 
--- Leaves out the entries that were dropped, whose state is false.
-local function encode(queue)
-  local parts = {}
-  local size = 0
-  for i = 1, #queue do
-    local entry = queue[i]
-    if entry.state then
-      parts[size + 1] = entry.state .. entry.mode
-      parts[size + 2] = entry.body
-      size = size + 2
-    end
-  end
-  return table.concat(parts)
+function queues.indexedCount(queue)
+  return queue.indexedGrants + queue.indexedWaiters + queue.tombstones
 end
 
--- Returns the entry that has key, if any, and where it belongs.
-local function search(queue, key)
-  local low, high = 1, #queue
-  if high == 0 or queue[high].body < key then
-    return nil, high + 1
+-- Returns the first indexed entries whose class and key are above low and below high.
+function queues.range(queue, low, high, count, skip)
+  local entries = index.range(queue.call, queue.id .. low, queue.id .. high, count, skip)
+  for i, element in ipairs(entries) do
+    local entry = decodeEntry(element:sub(go.QUEUE_ID_SIZE + 2)) or index.lose(queue.call)
+    entry.element = element
+    entry.class = element:sub(go.QUEUE_ID_SIZE + 1, go.QUEUE_ID_SIZE + 1)
+    entries[i] = entry
   end
-  while low < high do
-    local sum = low + high
-    local middle = (sum - sum % 2) / 2
-    if queue[middle].body < key then
-      low = middle + 1
-    else
-      high = middle
-    end
-  end
-  if queue[low].body:find(key, 1, true) then
-    return queue[low], low
-  end
-  return nil, low
+  return entries
 end
 
-local function statusOfGrant(entry)
-  if entry.state == go.REVOKED then
-    return go.STATUS_REVOKED
-  end
-  return entry.state == go.CONTESTED and entry.mode:upper() or entry.mode
+function queues.firstWaiters(queue, count)
+  local waiters = queues.range(queue, go.HOLDER_UNGRANTED, go.WAITING .. go.ABOVE_ALL, count)
+  return waiters[1] and waiters or index.lose(queue.call)
 end
 
-local function notify(entry)
-  if not entry.command then -- or else the reply tells it
-    require('lock.notifications').add(entry.body, statusOfGrant(entry))
-  end
+function queues.findIndexed(queue, class, key)
+  local hasAny = queue[COUNTER_OF_CLASS[class]] > 0
+  return hasAny and queues.range(queue, class .. key, class .. key .. go.ABOVE_ALL, 1)[1]
 end
 
--- Makes a reader the writer, if it has asked for that and nobody else has a grant.
--- Returns how many entries have a grant, whether one writes, and the earliest expiry.
-local function upgradeSoleHolder(queue)
-  local grants = 0
-  local writing = false
-  local earliest = batch.now + go.MAX_TTL
-  local lastGranted
-  for i = 1, #queue do
-    local entry = queue[i]
-    if entry.state and entry.expiry < earliest then
-      earliest = entry.expiry
-    end
-    if IS_GRANTED[entry.state] then
-      grants = grants + 1
-      writing = writing or entry.mode == go.WRITE
-      lastGranted = entry
-    end
+-- Returns the stored entry that has key, if any.
+function queues.find(queue, key)
+  if queue.front and queue.front.key == key then
+    return queue.front
   end
-  -- Rule: queue/upgrade-needs-sole-holder
-  local isSoleHolder = grants == 1 and lastGranted.state == go.HELD
-  if isSoleHolder and lastGranted.command and lastGranted.command.kind == go.UPGRADE then
-    lastGranted.mode = go.WRITE
-    writing = true
-  end
-  return grants, writing, earliest
+  return queues.findIndexed(queue, go.GRANTED, key)
+    or queues.findIndexed(queue, go.WAITING, key)
+    or queues.findIndexed(queue, go.HOLDER_UNGRANTED, key)
 end
 
--- Grants what can be granted: first to those who hold the lock, and then to the waiters,
--- each in the order of their tickets. Returns the earliest expiry.
-local function grant(queue)
-  local grants, writing, earliest = upgradeSoleHolder(queue)
-  local someoneIsStuck = false
-  local first, firstWriter
-  for pass = 1, 2 do
-    local holdersTurn = pass == 1
-    for i = 1, #queue do
-      local entry = queue[i]
-      local state = entry.state
-      local isHolder = state == go.HELD or state == go.HOLDER_UNGRANTED or state == go.REVOKED
-      if state and isHolder == holdersTurn then
-        local writes = entry.mode == go.WRITE
-        if IS_GRANTED[state] then
-          -- The waiter may have only a minority, and so may the one that is stuck. It is told to yield.
-          if someoneIsStuck and state == go.GRANTED then
-            entry.state = go.CONTESTED
-            notify(entry)
-          end
-        -- A grant behind this entry conflicts too: an old ticket may arrive late.
-        -- Rule: queue/conflicts-with-every-grant
-        elseif someoneIsStuck or writing or (writes and grants > 0) then
-          someoneIsStuck = true
-          if entry.command then
-            entry.blocker = writes and first or firstWriter
-          end
-        else
-          entry.state = isHolder and go.HELD or go.GRANTED
-          grants = grants + 1
-          writing = writes
-          notify(entry)
-        end
-        first = first or entry
-        if writes and not firstWriter then
-          firstWriter = entry
-        end
-      end
-    end
-  end
-  return earliest
+function queues.addToIndex(queue, entry)
+  local class = entry.state == go.HELD and go.GRANTED or entry.state
+  local counter = COUNTER_OF_CLASS[class]
+  queue.id = queue.id or entry.key:sub(go.GROUP_FIRST) -- no other lock can have that entry
+  queue[counter] = queue[counter] + index.add(queue.call, queue.id .. class .. queues.encodeEntry(entry))
 end
 
--- Applies WAIT, HOLD or UPGRADE, and returns the entry.
-local function upsert(queue, command, key)
-  local entry, at = search(queue, key)
-  if not entry then
-    entry = {
-      state = go.WAITING,
-      mode = command.mode,
-      expiry = command.expiry,
-      body = key .. command.tail,
-      command = command,
-    }
-    table.insert(queue, at, entry)
-  -- Rule: revocation/is-not-renewed
-  elseif entry.state == go.REVOKED then
-    return entry -- even after WAIT, which may be a holder's, and late
-  elseif entry.expiry > command.expiry then
-    entry.command = command
-    entry.body = key .. string.format(go.TAIL_FORMAT, command.tail:match('%x+'), entry.expiry)
+local function insertSorted(list, entry, order)
+  local at = #list + 1
+  while at > 1 and list[at - 1][order] > entry[order] do
+    at = at - 1
+  end
+  table.insert(list, at, entry)
+end
+
+-- Waiters are served by their turns: first those who hold the lock, then by ticket.
+function queues.turnOf(entry)
+  local holds = entry.state == go.HELD or entry.state == go.HOLDER_UNGRANTED
+  return (holds and go.HOLDER_UNGRANTED or go.WAITING) .. entry.key
+end
+
+-- Adds an entry to those in memory.
+function queues.add(queue, entry)
+  if queues.isGranted(entry) then
+    insertSorted(queue.grants, entry, 'key')
   else
-    entry.command = command
-    entry.expiry = command.expiry
-    entry.body = key .. command.tail
+    entry.turn = queues.turnOf(entry)
+    insertSorted(queue.arrivals, entry, 'turn')
   end
+end
 
-  if command.kind == go.WAIT then
-    entry.state = go.WAITING -- this is how a contested grant is yielded
-  elseif not IS_GRANTED[entry.state] then
-    entry.state = go.HOLDER_UNGRANTED
-    entry.mode = command.mode
-  else
-    entry.state = go.HELD
-    -- Rule: queue/hold-never-raises-mode
-    if command.mode == go.READ then
-      entry.mode = go.READ
-    end
+local function removeFromIndex(queue, entry)
+  local counter = COUNTER_OF_CLASS[entry.class]
+  index.remove(queue.call, entry.element)
+  queue[counter] = queue[counter] - 1
+  entry.element = nil
+end
+
+-- Moves the first of the indexed grants into memory, and returns it.
+function queues.pullGrant(queue)
+  if queue.indexedGrants == 0 then
+    return false
   end
+  local entry = queues.range(queue, go.GRANTED, go.GRANTED .. go.ABOVE_ALL, 1)[1] or index.lose(queue.call)
+  removeFromIndex(queue, entry)
+  queues.add(queue, entry)
   return entry
 end
 
-local function drop(queue, command, key)
-  local entry = search(queue, key)
-  local keepsRevocation = entry and entry.state == go.REVOKED and command.mode == go.KEEP_REVOCATION
-  if entry and not keepsRevocation then
-    entry.state = false
+function queues.remove(queue, entry)
+  if entry.element then
+    return removeFromIndex(queue, entry)
+  end
+  local list = queues.isGranted(entry) and queue.grants or queue.arrivals
+  local at = 1
+  while list[at] ~= entry do
+    at = at + 1
+  end
+  table.remove(list, at)
+  -- A conflict is looked for only among the grants in memory.
+  -- Rule: queue/conflicts-with-every-grant
+  if entry == queue.front then
+    queue.front = queues.pullGrant(queue)
   end
 end
 
--- Decodes a queue for apply, which finish must follow.
-local function load(text)
-  local queue = decode(text) or {damagedText = text}
-  queue.commandEntries = {} -- for each command its entry, or false after a DROP
-  return queue
+-- Moves what is in memory to the index, and has the call write the field.
+function queues.store(queue, due)
+  for i = 2, #queue.grants do
+    queues.addToIndex(queue, queue.grants[i])
+  end
+  for _, entry in ipairs(queue.arrivals) do
+    queues.addToIndex(queue, entry)
+  end
+
+  local text = queue.grants[1] and queues.encodeEntry(queue.grants[1]) or ''
+  local isIndexed = queues.indexedCount(queue) > 0
+  due = isIndexed and due
+  if due ~= queue.due then
+    local old = queue.due and index.dueElement(queue.due, queue.id, queue.field)
+    index.moveDue(queue.call, old, due and index.dueElement(due, queue.id, queue.field))
+  end
+  if isIndexed then
+    text = string.format('%s|%s %s %.0f %d %d %d %s %s', text, queue.call.incarnation, queue.id, due,
+      queue.indexedGrants, queue.indexedWaiters, queue.tombstones, queue.toldFor, queue.toldUpTo)
+  end
+
+  local call = queue.call
+  if text == '' then
+    table.insert(call.deletions, queue.field)
+  elseif text ~= queue.text then
+    table.insert(call.writes, queue.field)
+    table.insert(call.writes, text)
+  end
+  call.storedQueues = call.storedQueues or {}
+  call.storedQueues[queue.field] = true
 end
 
-local function apply(queue, command, key)
-  local entry = false
-  if command.kind == go.DROP then
-    drop(queue, command, key)
-  else
-    entry = upsert(queue, command, key)
-  end
-  queue.commandEntries[#queue.commandEntries + 1] = entry
-end
-
-local function statusOf(entry, earliest)
-  if not entry then
-    return go.STATUS_NONE
-  end
-  if IS_GRANTED[entry.state] then
-    return statusOfGrant(entry)
-  end
-  local wait = earliest - batch.now
-  if not entry.blocker then
-    return string.format('%s%d,', go.STATUS_WAITING, wait)
-  end
-  return string.format('%s%d,', go.STATUS_BLOCKED, wait) .. entry.blocker.body:sub(go.BODY_GROUP_FIRST, go.KEY_SIZE)
-end
-
--- Grants, appends each command's status to statuses, and returns the text to store, if any.
-local function finish(queue, statuses)
-  local earliest = not queue.damagedText and grant(queue)
-  for i = 1, #queue.commandEntries do
-    local status = go.STATUS_DAMAGED
-    if not queue.damagedText then
-      status = statusOf(queue.commandEntries[i], earliest)
-    end
-    statuses[#statuses + 1] = status
-  end
-  local text = queue.damagedText or encode(queue)
-  return text ~= '' and text
-end
-
-return {
-  IS_GRANTED = IS_GRANTED,
-  decode = decode,
-  encode = encode,
-  search = search,
-  load = load,
-  apply = apply,
-  finish = finish,
-}
+return queues

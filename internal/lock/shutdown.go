@@ -1,0 +1,107 @@
+package lock
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/errs"
+)
+
+const (
+	// closeTimeout is how long a Shutdown waits for a majority to take the releases.
+	closeTimeout = 900 * time.Millisecond
+	// closeGrace is how much longer it waits for the other nodes.
+	closeGrace = 100 * time.Millisecond
+)
+
+// RefuseWaiters refuses the requests that have not entered, and all later ones.
+// Leases go on, but no entry lingers.
+func (t *Table) RefuseWaiters(now clock.Time) {
+	t.refusesRequests = true
+	t.mayShare = false
+	for _, e := range t.entryTimers.Items() {
+		for r := e.lock.firstQueued(); r != nil; r = e.lock.firstQueued() {
+			t.dequeue(r)
+			t.emit(r, Refused, errs.ErrClosed)
+		}
+		if e.phase == waiting {
+			t.emitAll(e, Refused, errs.ErrClosed)
+			t.leave(e, releaseWait{}, now)
+		}
+		t.advance(e, now)
+	}
+}
+
+// Held reports whether some caller has a lease, or a revoked one that it has not let go.
+func (t *Table) Held() bool { return t.leases > 0 }
+
+// Shutdown ends all requests, and has later ones refused. The next batch to a node closes
+// the sessions, which frees any number of locks at once. The DROPs that follow wake those who
+// wait, and leave nothing for the sweep.
+func (t *Table) Shutdown(now clock.Time) {
+	t.RefuseWaiters(now)
+	t.closed = true
+	t.drainTimeout = now.Add(closeTimeout)
+	entries := t.entryTimers.Items()
+	for _, wanted := range []bool{true, false} { // there may be no time for all
+		for _, e := range entries {
+			if e.wanted == wanted {
+				t.closeEntry(e, now)
+			}
+		}
+	}
+	t.pollSessions(now)
+}
+
+func (t *Table) closeEntry(e *entry, now clock.Time) {
+	if e.phase == holding {
+		t.emitAll(e, Lost, errGroupClosed)
+	}
+	if e.phase == holding || e.phase == revoked {
+		t.leave(e, releaseWait{}, now)
+		t.advance(e, now)
+	}
+}
+
+// Drained reports whether the nodes have had their time to drop the entries, after Shutdown.
+func (t *Table) Drained(now clock.Time) bool {
+	droppedByMajority, availableAreDone := t.drainProgress()
+	if droppedByMajority {
+		t.drainTimeout = min(t.drainTimeout, now.Add(closeGrace))
+	}
+	done := droppedByMajority && availableAreDone
+	if !done && now < t.drainTimeout {
+		return false
+	}
+	t.drainTimeout = clock.Never
+	return true
+}
+
+func (t *Table) drainProgress() (droppedByMajority, availableAreDone bool) {
+	availableAreDone = true
+	for node := range t.pipelines {
+		if t.pipelines[node].available() && t.pipelines[node].reviewDue {
+			availableAreDone = false
+		}
+	}
+	for _, e := range t.entries {
+		if !e.onMajority(func(p *progress) bool { return !p.mayExist }) {
+			return false, false
+		}
+		for node := range e.progress {
+			if e.progress[node].mayExist && t.pipelines[node].available() {
+				availableAreDone = false
+			}
+		}
+	}
+	return true, availableAreDone
+}
+
+// Finish answers the callers that still wait, after Drained.
+func (t *Table) Finish() {
+	for _, e := range t.entryTimers.Items() {
+		if e.leaving.wait.request != nil {
+			t.endReleaseWait(e, Released, errs.ErrClosed)
+		}
+	}
+}

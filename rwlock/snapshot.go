@@ -1,0 +1,81 @@
+package rwlock
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/internal/clock"
+	"github.com/quorate/quorate/internal/errs"
+	"github.com/quorate/quorate/internal/lock"
+	"github.com/quorate/quorate/internal/lock/queue"
+	"github.com/quorate/quorate/internal/quorum"
+)
+
+// snapshotGrace is how long a snapshot waits for the other nodes, once a majority has answered.
+const snapshotGrace = 50 * time.Millisecond
+
+// snapshot merges the queues of a majority of the nodes, or of more.
+func (m *RWLock) snapshot(ctx context.Context) (lock.Snapshot, error) {
+	if m.err != nil {
+		return nil, m.err
+	}
+	began := m.group.Clock.Now()
+	fanOut := quorum.FanOut[queue.Page]{Call: queue.Inspect(m.name, ""), Grace: snapshotGrace}
+	neverEnough := func(quorum.Quorum[queue.Page]) bool { return false }
+	for {
+		firstPages, err := quorum.AskMajority(ctx, m.group, quorum.Locks, fanOut, neverEnough)
+		if err != nil {
+			return nil, m.explain(ctx, err, began)
+		}
+		var queues []quorum.Reply[[]queue.Entry]
+		for _, page := range firstPages.Replies {
+			whole, err := m.readQueue(ctx, page, began)
+			if err == nil {
+				queues = append(queues, whole)
+			} else if ctx.Err() != nil || errs.Permanent(err) {
+				return nil, m.explain(ctx, err, began)
+			}
+		}
+		if len(queues) >= firstPages.Need { // or else start over, with whichever nodes answer then
+			return lock.Merge(len(m.group.Nodes), queues), nil
+		}
+	}
+}
+
+// readQueue returns the entries on page, and on its node's further pages.
+func (m *RWLock) readQueue(
+	ctx context.Context, page quorum.Reply[queue.Page], began clock.Time,
+) (whole quorum.Reply[[]queue.Entry], err error) {
+	whole = quorum.Reply[[]queue.Entry]{Node: page.Node, Vote: page.Vote, Now: page.Now}
+	type identity struct {
+		key         string
+		isTombstone bool
+	}
+	latest := map[identity]queue.Entry{}
+	for page.State.Incarnation == whole.State.Incarnation {
+		for _, e := range page.Value.Entries {
+			latest[identity{key: e.Key, isTombstone: e.Revoked}] = e
+		}
+		if page.Value.Next == "" {
+			whole.Value = slices.Collect(maps.Values(latest))
+			return whole, nil
+		}
+		delay := m.group.Clock.Now().Sub(began) / 2
+		page, err = quorum.AskHedged(ctx, m.group, quorum.Locks, page.Node, queue.Inspect(m.name, page.Value.Next), delay)
+		if err != nil {
+			return whole, err
+		}
+	}
+	return whole, errors.New("the node restarted while its queue was being read")
+}
+
+// explain returns the error of a call that has asked the nodes since began.
+func (m *RWLock) explain(ctx context.Context, err error, began clock.Time) error {
+	if ctx.Err() != nil {
+		err = m.group.ContextError(ctx, quorum.Locks, began)
+	}
+	return wrap(m.name, err)
+}
