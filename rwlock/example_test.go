@@ -275,7 +275,7 @@ func ExampleList() {
 	ctx := context.Background()
 	group := connect(ctx)
 	defer group.Close() // releases the leases
-	for _, name := range []string{"report", "config", "config"} {
+	for _, name := range []string{"report", "config"} {
 		_, err := rwlock.New(group, name).RLock(ctx)
 		check(err)
 	}
@@ -285,6 +285,29 @@ func ExampleList() {
 		fmt.Println(info.Name, len(info.Holders))
 	}
 	// Output:
-	// config 2
+	// config 1
 	// report 1
+}
+
+func ExampleWithLinger() {
+	ctx := context.Background()
+	group := connect(ctx)
+	defer group.Close()
+
+	// The routes are read for every request, and change a few times a day.
+	routes := rwlock.New(group, "routes", rwlock.WithLinger(time.Minute))
+	reads := 0
+	for range 1000 { // only the first takes a round trip
+		check(routes.RDo(ctx, func(context.Context) error {
+			reads++
+			return nil
+		}))
+	}
+
+	// A writer, in any process, makes the group give the lock up.
+	check(rwlock.New(group, "routes").Do(ctx, func(context.Context) error {
+		fmt.Println("writing after", reads, "reads")
+		return nil
+	}))
+	// Output: writing after 1000 reads
 }

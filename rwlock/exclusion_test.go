@@ -65,7 +65,7 @@ func TestL1WriterEntersAfterTheLastReader(t *testing.T) {
 		a, b := join(s), join(s)
 		readers := []*rwlock.Lease{take(t, a.RLock), take(t, a.RLock), take(t, b.RLock)}
 		writer := begin(t, join(s).Lock)
-		awaitEntries(s, 4)
+		awaitEntries(s, 3)
 		for _, reader := range readers {
 			stillWaiting(t, writer)
 			release(t, reader)

@@ -255,9 +255,9 @@ func TestG4CloseEndsLeasesAndWaitersAndFreesTheLock(t *testing.T) {
 	site.RunWithAddrsAndClients(t, site.Options{Lease: longLease}, func(t *testing.T, s *site.Site) {
 		closing, rival := join(s), join(s)
 		lease := take(t, closing.Lock)
-		waiters := []*waiter{begin(t, closing.Lock)}
+		waiters := []*waiter{begin(t, closing.RLock)}
 		awaitEntries(s, 2)
-		waiters = append(waiters, begin(t, closing.RLock), begin(t, closing.Lock))
+		waiters = append(waiters, begin(t, closing.Lock), begin(t, closing.Lock))
 		stillWaiting(t, waiters...)
 		site.Must(t, closing.Group.Close())
 

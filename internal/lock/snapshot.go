@@ -16,8 +16,8 @@ type Snapshot []*MergedEntry
 
 // A MergedEntry is what the nodes that have answered say about one entry.
 type MergedEntry struct {
-	queue.Entry               // from the node whose grant lasts longest, if it has any
-	left        time.Duration // until that grant runs out
+	queue.Entry               // from the node with its latest grant, if it has any
+	left        time.Duration // until its last grant runs out
 
 	grants      int
 	writeGrants int
@@ -48,12 +48,8 @@ func Merge(nodes int, replies []quorum.Reply[[]queue.Entry]) Snapshot {
 	for _, m := range byKey {
 		m.Revoked = revoked[m.Key]
 		m.mayHold = !quorum.MajorityImpossible(nodes, len(replies)-m.grants)
-		if !m.mayHold {
-			continue
-		}
-		m.Mode = queue.Write
-		if quorum.MajorityImpossible(nodes, len(replies)-m.writeGrants) {
-			m.Mode = queue.Read // at most a minority has let it upgrade
+		if m.mayHold && quorum.MajorityImpossible(nodes, len(replies)-m.writeGrants) {
+			m.Mode = queue.Read // only a minority has let it upgrade
 		}
 	}
 	return slices.SortedFunc(maps.Values(byKey), func(a, b *MergedEntry) int { return cmp.Compare(a.Key, b.Key) })
@@ -66,11 +62,10 @@ func (m *MergedEntry) add(e queue.Entry, now clock.NodeTime) {
 	if !e.Granted {
 		return
 	}
-	left := e.Expiry.Sub(now)
-	if m.grants == 0 || left > m.left {
+	if m.grants == 0 || e.SentAt > m.SentAt {
 		m.Entry = e
-		m.left = left
 	}
+	m.left = max(m.left, e.Expiry.Sub(now))
 	m.grants++
 	if e.Mode == queue.Write {
 		m.writeGrants++

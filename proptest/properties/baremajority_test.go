@@ -125,6 +125,9 @@ func (a *bareMajority) drawVisit(t *rapid.T) visit {
 	if !v.write || oneIn(t, 4) {
 		v.moves = []move{{kind: stay, pause: drawPause(t, a.lease/2)}, {kind: changeMode, timeout: never}, v.moves[0]}
 	}
+	if oneIn(t, 4) {
+		v.linger = a.lease
+	}
 	return v
 }
 

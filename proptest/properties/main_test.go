@@ -57,6 +57,8 @@ var properties = []property{
 	{"wiped", lockProperty, shares{1: 4, 3: 4, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
 	{"undeclared", lockProperty, shares{1: 2, 3: 3, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true, Undeclared: true}},
 	{"contention", contentionProperty, shares{3: 8, 5: 1}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
+	{"sharing", sharingProperty, shares{1: 2, 3: 5, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
+	{"order", orderProperty, shares{1: 1, 3: 3}, proptest.Options{Faults: []proptest.Fault{proptest.Duplicate}}},
 	{"bare-majority", bareMajorityProperty, shares{1: 2, 3: 9, 5: 2}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
 	{"bare-majority-30s", bareMajorityProperty, shares{3: 2}, proptest.Options{Faults: linkFaults, MaxFaults: 1, Lease: 30 * time.Second}},
 

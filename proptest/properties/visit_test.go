@@ -17,7 +17,7 @@ type visit struct {
 	after, timeout, unlockTimeout time.Duration
 	write, try                    bool
 	shortLease                    bool
-	maxHold                       time.Duration // or zero
+	maxHold, linger               time.Duration // or zero
 	revokeFirst, inspectFirst     bool
 	moves                         []move
 }
@@ -52,6 +52,9 @@ func drawVisit(t *rapid.T, span time.Duration) visit {
 	if oneIn(t, 8) {
 		v.maxHold = hop + drawPause(t, span)
 	}
+	if oneIn(t, 4) {
+		v.linger = hop + drawPause(t, 2*span)
+	}
 	v.moves = drawList(t, 3, func(t *rapid.T) move {
 		return move{
 			kind:    oneOf(t, stay, takeToken, takeToken, changeMode, changeMode, nest, nestAndLeaveOuter),
@@ -75,7 +78,7 @@ func (c caller) at(checker *lockChecker) visitor {
 
 func (c visitor) visit(v visit) {
 	ctx := c.run.Context()
-	options := []rwlock.Option{rwlock.Reentrant()}
+	options := []rwlock.Option{rwlock.Reentrant(), rwlock.WithLinger(v.linger)}
 	if v.shortLease {
 		options = append(options, rwlock.WithWriteLease(c.group.Lease()/2), rwlock.WithReadLease(c.group.Lease()*3/4))
 	}
@@ -209,7 +212,7 @@ func (c visitor) keep(h *holding, d time.Duration) {
 // been revoked is kept until it ends by itself, which it must.
 func (c visitor) unlock(h *holding, timeout time.Duration) {
 	if h.revoked.Load() && sleep(h.Context(), c.group.Lease()) && h.Err() == nil {
-		c.run.Fatalf("%s: the lease generations on, a lease after Revoke succeeded", c.name)
+		c.run.Fatalf("%s: the lease lives on, a lease after Revoke succeeded", c.name)
 	}
 	lost := h.Err() != nil
 	start := time.Now()

@@ -101,6 +101,7 @@ type Entry struct {
 	Ticket   clock.NodeTime
 	Identity string
 	Mode     Mode
+	SentAt   clock.Time     // of its last command
 	Expiry   clock.NodeTime // unless its session is renewed
 	Holding  bool           // it has said that it holds the lock
 	Granted  bool
@@ -110,7 +111,8 @@ type Entry struct {
 // scanEntry reads `<entry><expiry>;<identity>`.
 func scanEntry(s *script.Scanner) (e Entry) {
 	e.Key = s.Until(':')
-	s.Take(serialSize + 1 + sentAtSize)
+	s.Until(':')
+	e.SentAt = clock.Time(s.Unsigned(s.Take(sentAtSize), 16))
 	e.Mode = Mode(s.Byte())
 	s.Byte()
 	state := s.Byte()
