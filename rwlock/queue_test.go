@@ -60,7 +60,6 @@ func TestL4ReadersBehindAWriterAllHoldAtOnce(t *testing.T) {
 		for i := range 20 {
 			readers = append(readers, begin(t, parties[i%len(parties)].RLock))
 		}
-		awaitEntries(s, 1+len(parties))
 		stillWaiting(t, readers...)
 		release(t, writer)
 		var leases []*rwlock.Lease

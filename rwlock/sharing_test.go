@@ -124,6 +124,23 @@ func TestL4ReadersBehindOneEntryKeepTheirPlacesAroundAWriter(t *testing.T) {
 	})
 }
 
+// Checks: sharing/writer-is-not-hidden
+func TestL4WriterBehindReadersOfItsGroupIsNotPassedByOtherReaders(t *testing.T) {
+	runShared(t, func(t *testing.T, s *site.Site) {
+		p := join(s)
+		holder := take(t, join(s).Lock)
+		first, second := queued(t, p.RLock), queued(t, p.RLock)
+		writer := queued(t, p.Lock)
+		late := queued(t, join(s).RLock)
+		release(t, holder)
+		leases := []*rwlock.Lease{first.entered(), second.entered()}
+		stillWaiting(t, writer, late)
+		release(t, leases...)
+		release(t, writer.entered())
+		late.entered()
+	})
+}
+
 func TestL4SharingStopsWithinAHeartbeatIfThePushIsLost(t *testing.T) {
 	t.Parallel()
 	site.Run(t, site.Options{Lease: longLease}, func(t *testing.T, s *site.Site) {

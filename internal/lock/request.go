@@ -68,6 +68,7 @@ func (t *Table) Acquire(r *Request, nodeTime clock.NodeTime, now clock.Time) {
 		t.start(r, now)
 	} else {
 		t.enqueue(r)
+		t.startQueued(r.lock, now)
 	}
 }
 

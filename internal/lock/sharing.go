@@ -25,8 +25,9 @@ type lockState struct {
 	entries     int
 	newest      *entry // while it waits or holds. Only this one is shared.
 	writerWaits bool   // among the entries, not counting tries
-	// wantedAt is the group's last ticket as of when one of the entries was last found wanted.
-	wantedAt clock.NodeTime
+	// Readers wait for the entry of an earlier one, in the hope of sharing it. Those with
+	// tickets up to this one do not, as somebody is known to want the lock after them.
+	hopelessUpTo clock.NodeTime
 
 	batchRank int // its place in the batch that is being built, from 1
 }
@@ -47,6 +48,11 @@ func (l *lockState) firstQueued() *Request {
 func (t *Table) enqueue(r *Request) {
 	r.queued = r.lock.queued.PushBack(r)
 	t.poll.listeners++
+	// The nodes must know of the writer before they grant to readers, or younger ones would pass it.
+	// Rule: sharing/writer-is-not-hidden
+	if r.Mode == queue.Write {
+		r.lock.hopelessUpTo = r.ticket
+	}
 }
 
 func (t *Table) dequeue(r *Request) {
@@ -73,9 +79,7 @@ func (t *Table) staysQueued(r *Request) bool {
 	case !t.couldServe(l.newest, r):
 		return false
 	case l.newest.phase == waiting:
-		// Readers who have waited for one entry in vain do not wait for another,
-		// or they would enter one by one, with a round trip each.
-		return !l.newest.try && r.ticket > l.wantedAt
+		return !l.newest.try && r.ticket > l.hopelessUpTo
 	}
 	return r.Mode == queue.Write && len(l.newest.requests) > 0
 }
@@ -163,7 +167,7 @@ func (t *Table) markWanted(e *entry, now clock.Time) {
 		return
 	}
 	e.wanted = true
-	e.lock.wantedAt = t.lastTicket
+	e.lock.hopelessUpTo = t.lastTicket // or they would enter one by one, with a round trip each
 	if e.phase == holding {
 		e.confirmUse(now)
 	}
