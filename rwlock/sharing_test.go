@@ -34,7 +34,7 @@ func runShared(t *testing.T, test func(t *testing.T, s *site.Site)) {
 	site.Run(t, site.Options{Lease: mediumLease}, test)
 }
 
-func TestL11ReadersOfAGroupShareAGrantAndTheLastOneDropsIt(t *testing.T) {
+func TestL12ReadersOfAGroupShareAGrantAndTheLastOneDropsIt(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		p, rival := join(s, identity("readers")), join(s)
 		first := take(t, p.RLock)
@@ -52,7 +52,7 @@ func TestL11ReadersOfAGroupShareAGrantAndTheLastOneDropsIt(t *testing.T) {
 	})
 }
 
-func TestL11ReadersThatComeTogetherNeedOneEntry(t *testing.T) {
+func TestL12ReadersThatComeTogetherNeedOneEntry(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		p := join(s)
 		var readers []*waiter
@@ -67,7 +67,7 @@ func TestL11ReadersThatComeTogetherNeedOneEntry(t *testing.T) {
 }
 
 // Checks: sharing/writer-is-alone
-func TestL11WriterPassesTheGrantOnWithAHigherToken(t *testing.T) {
+func TestL12WriterPassesTheGrantOnWithAHigherToken(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		p := join(s)
 		first := take(t, p.Lock)
@@ -165,7 +165,7 @@ func TestL4SharingStopsWithinAHeartbeatIfThePushIsLost(t *testing.T) {
 	})
 }
 
-func TestL11SharedLeasesEndEachByItsOwnMaxHoldAndAllByRevoke(t *testing.T) {
+func TestL12SharedLeasesEndEachByItsOwnMaxHoldAndAllByRevoke(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		p := join(s)
 		limited := take(t, p.with(rwlock.WithMaxHold(time.Second)).RLock)
@@ -201,7 +201,7 @@ func TestL1UpgradeNeedsToBeTheOnlyLeaseOnItsGrant(t *testing.T) {
 	})
 }
 
-func TestL11LeasesOfDifferentLengthsShareNothing(t *testing.T) {
+func TestL12LeasesOfDifferentLengthsShareNothing(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		p := join(s)
 		take(t, p.RLock)
@@ -213,7 +213,7 @@ func TestL11LeasesOfDifferentLengthsShareNothing(t *testing.T) {
 	})
 }
 
-func TestL12LingeringGrantServesTheNextCallUntilItsTimeIsUp(t *testing.T) {
+func TestL13LingeringGrantServesTheNextCallUntilItsTimeIsUp(t *testing.T) {
 	t.Parallel()
 	runForWritersAndReaders(t, func(t *testing.T, s *site.Site, write bool) {
 		const linger = 2 * mediumLease
@@ -234,7 +234,7 @@ func TestL12LingeringGrantServesTheNextCallUntilItsTimeIsUp(t *testing.T) {
 	})
 }
 
-func TestL12LingeringGrantGivesWayToEverybody(t *testing.T) {
+func TestL13LingeringGrantGivesWayToEverybody(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		p, rival := join(s), join(s)
 		lock := p.with(rwlock.WithLinger(time.Hour))
@@ -259,7 +259,7 @@ func TestL12LingeringGrantGivesWayToEverybody(t *testing.T) {
 	})
 }
 
-func TestL12TryFailsSoonOnALingeringLockThatIsInUse(t *testing.T) {
+func TestL13TryFailsSoonOnALingeringLockThatIsInUse(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		lock, rival := join(s).with(rwlock.WithLinger(time.Hour)), join(s)
 		lease := take(t, lock.RLock)
@@ -276,7 +276,7 @@ func TestL12TryFailsSoonOnALingeringLockThatIsInUse(t *testing.T) {
 	})
 }
 
-func TestL12ProcessThatDiesWhileItLingersBlocksOthersForALeaseAtMost(t *testing.T) {
+func TestL13ProcessThatDiesWhileItLingersBlocksOthersForALeaseAtMost(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		p, rival := join(s), join(s)
 		release(t, take(t, p.with(rwlock.WithLinger(time.Hour)).Lock))
@@ -291,7 +291,7 @@ func TestL12ProcessThatDiesWhileItLingersBlocksOthersForALeaseAtMost(t *testing.
 	})
 }
 
-func TestL12CloseDropsWhatLingersAndANegativeTimeIsRefused(t *testing.T) {
+func TestL13CloseDropsWhatLingersAndANegativeTimeIsRefused(t *testing.T) {
 	runShared(t, func(t *testing.T, s *site.Site) {
 		p := join(s)
 		site.WantError(t, refused(site.Context(t), t, p.with(rwlock.WithLinger(-1)).Lock), node.ErrConfig)
