@@ -18,7 +18,7 @@ import (
 )
 
 var junk = map[string]string{"text": "hello", "empty": "", "binary": "\x00\xff|;,", "number": "-1",
-	"near miss": "gw0:0:99999999999999;"}
+	"near miss": "0:0:0w-g-"}
 
 func TestDamagedLockOrLatchFailsAlone(t *testing.T) {
 	site.Run(t, site.Options{Lease: shortLease}, func(t *testing.T, s *site.Site) {
@@ -27,12 +27,10 @@ func TestDamagedLockOrLatchFailsAlone(t *testing.T) {
 		work := startWork(t, g)
 		ctx := site.Context(t)
 		for name, value := range junk {
-			everywhere(t, s, "HSET", hashKey, "l:"+name, value, "c:"+name, value)
+			everywhere(t, s, "HSET", hashKey, "q:"+name, value, "c:"+name, value)
 			neighbour := background(t, func() error { return usable(ctx, g, "beside "+name) })
-			if value != "" { // which is a queue with nobody in it
-				wantError(t, site.ErrorOf(rwlock.New(g, name).Lock(ctx)), errs.ErrDamaged)
-				wantError(t, site.ErrorOf(rwlock.New(g, name).Inspect(ctx)), errs.ErrDamaged)
-			}
+			wantError(t, site.ErrorOf(rwlock.New(g, name).Lock(ctx)), errs.ErrDamaged)
+			wantError(t, site.ErrorOf(rwlock.New(g, name).Inspect(ctx)), errs.ErrDamaged)
 			wantError(t, site.ErrorOf(latch.New(ctx, g, name, 1)), errs.ErrDamaged)
 			wantError(t, site.ErrorOf(latch.Attach(ctx, g, name)), errs.ErrDamaged)
 			site.Must(t, neighbour())

@@ -16,7 +16,7 @@ import (
 )
 
 var awkwardNames = []string{
-	"a", "A", "a ", " a", "a:b", "{a}:b:c", "{a}", "{b}", "{}", "}{", "marker", "l:a", "c:a", "*", "a|b;c,d",
+	"a", "A", "a ", " a", "a:b", "{a}:b:c", "{a}", "{b}", "{}", "}{", "marker", "q:a", "d:", "c:a", "*", "a|b;c,d",
 	"%7Ba%7D", "\x00", "a\x00", "\xff\xfe", "\xff\xfd", "\r\n", "!", "*1", "名前", strings.Repeat("n", 1024),
 }
 

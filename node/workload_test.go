@@ -19,8 +19,8 @@ func awaitGrant(t *testing.T, s *site.Site, name string, nodes ...int) {
 	t.Helper()
 	for _, i := range nodes {
 		site.Eventually(t, "the node grants the lock", func() error {
-			queue := s.Admin(i).HGet(t.Context(), hashKey, "l:"+name).Val()
-			return unless(strings.IndexAny(queue, "gh") == 0, "node %d has the queue %q", i, queue)
+			queue := s.Admin(i).HGet(t.Context(), hashKey, "q:"+name).Val()
+			return unless(queue != "" && !strings.HasPrefix(queue, "|"), "node %d has the queue %q", i, queue)
 		})
 	}
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/quorate/quorate/internal/testkit/site"
@@ -29,12 +30,15 @@ func (h *host) setPassword(password string) {
 	site.Must(h.t, admin.Do(h.t.Context(), "CLIENT", "KILL", "USER", "deploy").Err())
 }
 
-// awaitRenewal waits until the lock "a" has been renewed.
+// awaitRenewal waits until the session of the lock's holder has been renewed.
 func (h *host) awaitRenewal() {
 	h.t.Helper()
-	queue := func() string { return h.nodes.Admin(0).HGet(h.t.Context(), "{quorate}:state", "l:a").Val() }
-	before := queue()
-	site.Eventually(h.t, "the lease is renewed", func() bool { return queue() != before })
+	sessions := func() []string {
+		found, _ := h.nodes.Admin(0).HScan(h.t.Context(), "{quorate}:state", 0, "s:*", 1000).Val()
+		return found
+	}
+	before := sessions()
+	site.Eventually(h.t, "the lease is renewed", func() bool { return !slices.Equal(sessions(), before) })
 }
 
 func TestPasswordFilesAsEditorsWriteThem(t *testing.T) {
