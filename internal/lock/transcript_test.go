@@ -145,11 +145,11 @@ func TestG2CallThatLeftBeforeItsTurnIsNeverSent(t *testing.T) {
 	p.severed[2] = true
 	first := w.asks(p, reader)
 	for range 1000 {
-		w.unlocks(w.asks(p, reader))
+		w.unlocks(w.asks(p, Spec{Name: "b", Mode: queue.Write}))
 		w.calls = w.calls[:1]
 	}
-	if len(p.active) > 1 || len(p.pipelines[2].outbox) > 16 {
-		t.Fatalf("a hung node has gathered %d requests and %d commands", len(p.active), len(p.pipelines[2].outbox))
+	if len(p.entries) > 1 || len(p.pipelines[2].outbox) > 16 {
+		t.Fatalf("a hung node has gathered %d entries and %d commands", len(p.entries), len(p.pipelines[2].outbox))
 	}
 	p.severed[2] = false
 	w.unlocks(first)
@@ -229,9 +229,11 @@ func TestL2HolderIsToldInTimeAlthoughTheNodesClocksRunFast(t *testing.T) {
 		}
 		holder, rival := w.asks(w.groups[0], writer), w.asks(w.groups[1], writer)
 		w.groups[0].paused = true
-		w.run(ttl + instant) // the world fails if they hold together
-		w.wantHolders(rival)
-		warning := rival.ledger[0].read.Sub(holder.until)
+		w.run(holder.until.Sub(w.now))
+		for !rival.acquired { // the world fails if they hold together
+			w.run(ttl / 1000)
+		}
+		warning := w.now.Sub(holder.until)
 		if warning < ttl/100 {
 			t.Errorf("with a lease of %v, the holder had %v of warning", ttl, warning)
 		}
@@ -278,7 +280,7 @@ func TestL2HolderCollectsTheNodeThatARivalHad(t *testing.T) {
 	rival := w.asks(q, writer)
 	holder := w.asks(p, writer)
 	w.wantHolders(holder)
-	if !w.nodes[2].protects(holder, queue.Write, w.now) || w.nodes[2].find(rival).Granted {
+	if !w.nodes[2].protects(holder, w.now) || w.nodes[2].find(rival).Granted {
 		t.Fatal("the older waiter has kept its grant")
 	}
 }
@@ -363,7 +365,7 @@ func TestG3EveryLockFailsAtOnceOnAnErrorThatCannotHeal(t *testing.T) {
 func TestL1RevokedHolderKeepsItsEntryUntilItLetsGo(t *testing.T) {
 	w := newWorld(t, 3, 2, time.Second)
 	holder, rival := w.asks(w.groups[0], writer), w.asks(w.groups[1], writer)
-	w.revoke(0, holder)
+	w.revoke(holder, 0)
 	w.run(w.ttl / 2)
 	w.wantOver(holder, ErrLost)
 	w.wantHolders()
@@ -371,34 +373,24 @@ func TestL1RevokedHolderKeepsItsEntryUntilItLetsGo(t *testing.T) {
 	w.wantHolders(rival)
 }
 
-func TestL4ReadersBeyondTheLimitWaitInMemory(t *testing.T) {
-	w := newWorld(t, 1, 1, time.Second)
-	p := w.groups[0]
-	var readers []*call
-	for range maxActive + 1 {
-		c := w.newCall(p, reader)
-		p.Acquire(&c.Request, 1, w.now)
-		readers = append(readers, c)
-	}
-	last := readers[maxActive]
-	try := w.newCall(p, Spec{Name: "a", Mode: queue.Read, Try: true})
-	p.Acquire(&try.Request, 1, w.now)
-	p.NotifyCallers(w.now)
-	w.wantOver(try, ErrBusy)
-	if last.phase != queued {
-		t.Fatalf("beyond the limit, a waiter is in phase %d", last.phase)
-	}
-
-	p.Abandon(&readers[0].Request, w.now)
-	if last.phase != waiting {
-		t.Fatalf("after one has left, the waiter is in phase %d", last.phase)
-	}
-	commands := 0
-	for _, batch := range p.Dispatch(w.now) {
-		commands += len(batch.Commands)
-	}
-	if commands == 0 || commands > queue.MaxCommands {
-		t.Fatalf("a batch has %d commands", commands)
+func TestL4MoreCallsThanABatchHoldsAllEnter(t *testing.T) {
+	for name, spec := range map[string]func(i int) Spec{
+		"commands": func(i int) Spec { return Spec{Name: fmt.Sprint(i), Mode: queue.Write} },
+		"heartbeats": func(i int) Spec {
+			return Spec{Name: fmt.Sprint(i), Mode: queue.Write, TTL: time.Second - time.Duration(i%150)}
+		},
+	} {
+		w := newWorld(t, 1, 1, time.Second)
+		var calls []*call
+		for i := range queue.MaxCommands + 1 {
+			calls = append(calls, w.begin(w.groups[0], spec(i)))
+		}
+		w.calls = nil // checking them all after each event would take long
+		w.work(w.groups[0])
+		w.run(2 * w.ttl)
+		if slices.ContainsFunc(calls, func(c *call) bool { return !c.live(w.now) }) {
+			t.Errorf("with too many %s, not all hold", name)
+		}
 	}
 }
 

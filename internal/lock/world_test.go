@@ -3,7 +3,6 @@ package lock
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -14,9 +13,6 @@ import (
 	"github.com/quorate/quorate/internal/script"
 	"github.com/quorate/quorate/internal/testkit/queuemodel"
 )
-
-// hop is how long a message takes while a world runs by itself.
-const hop = 100 * time.Microsecond
 
 var errTimedOut = errors.New("timed out")
 
@@ -31,73 +27,46 @@ type reporter interface {
 type world struct {
 	t       reporter
 	now     clock.Time
-	ttl     time.Duration
+	ttl     time.Duration // the namespace's lease
 	nodes   []*modelNode
-	groups  []*group
+	groups  []*group // by id
 	calls   []*call
-	byKey   map[queue.Key]*call
 	packets []*packet
+
+	commandsSent int
+	revokedAt    map[queue.Key]clock.Time // of the holders that a majority has revoked
 }
 
 // A group is a table and its links. The world plays the part of its driver.
 type group struct {
 	*Table
-	inFlight  []*packet       // to each node, the request that awaits its answer
-	delays    []time.Duration // of each link, in each direction
-	severed   []bool          // links whose packets stay where they are
-	retiredAt []clock.Time    // of each node, or Never
-	paused    bool
-	wakeAt    clock.Time
+	inFlight     []*packet       // to each node, the request that awaits its answer
+	delays       []time.Duration // of each link, in each direction
+	severed      []bool          // links whose packets stay where they are
+	unsubscribed []bool          // links that carry no pushes
+	retiredAt    []clock.Time    // of each node, or Never
+	paused       bool
+	wakeAt       clock.Time
 }
 
 // A call is a request, with what its caller has been told.
 type call struct {
 	Request
 	t        reporter
+	number   int
 	group    *group
 	field    string
-	entered  bool
+	servedBy *entry // even after it has let go
+	acquired bool
 	until    clock.Time // the end of its lease
 	writes   bool
 	over     bool // refused, lost or let go
 	released bool
 	err      error
-	ledger   []grantRecord // by node
-}
-
-// A grantRecord is the plain account of what one node has granted to a call.
-type grantRecord struct {
-	asked       clock.Time // when the command was sent whose answers count
-	read, write clock.Time // when the latest commands were sent that were granted
-}
-
-type packetKind uint8
-
-const (
-	requestPacket packetKind = iota
-	replyPacket
-	pushPacket
-)
-
-type packet struct {
-	kind     packetKind
-	group    *group
-	node     int
-	leftAt   clock.Time
-	sentAt   clock.Time // of the batch
-	calls    []*call
-	commands []queue.Command // one for each call, except in a push
-	statuses []queue.Status  // one for each call, except in a request
-	vote     quorum.Vote
-}
-
-func (p *packet) String() string {
-	kind := [...]string{"request", "reply", "push"}[p.kind]
-	return fmt.Sprintf("%s of group %d, node %d, sent at %d", kind, p.group.config.Group, p.node, p.sentAt)
 }
 
 func newWorld(t reporter, nodes, groups int, ttl time.Duration) *world {
-	w := &world{t: t, now: clock.Time(time.Hour), ttl: ttl, byKey: map[queue.Key]*call{}}
+	w := &world{t: t, now: clock.Time(time.Hour), ttl: ttl, revokedAt: map[queue.Key]clock.Time{}}
 	for range nodes {
 		w.nodes = append(w.nodes, newModelNode())
 	}
@@ -105,35 +74,39 @@ func newWorld(t reporter, nodes, groups int, ttl time.Duration) *world {
 	for id := range groups {
 		random := rand.New(rand.NewPCG(uint64(id), 0))
 		config := Config{Group: script.GroupID(id), Nodes: nodes, Lease: ttl, Failure: failure, Random: random}
-		w.groups = append(w.groups, &group{
-			Table:     NewTable(config),
-			inFlight:  make([]*packet, nodes),
-			delays:    make([]time.Duration, nodes),
-			severed:   make([]bool, nodes),
-			retiredAt: slices.Repeat([]clock.Time{clock.Never}, nodes),
-			wakeAt:    clock.Never,
-		})
+		g := &group{
+			Table:        NewTable(config),
+			inFlight:     make([]*packet, nodes),
+			delays:       make([]time.Duration, nodes),
+			severed:      make([]bool, nodes),
+			unsubscribed: make([]bool, nodes),
+			retiredAt:    slices.Repeat([]clock.Time{clock.Never}, nodes),
+		}
+		w.groups = append(w.groups, g)
+		for node := range nodes {
+			w.probe(g, node)
+		}
 	}
 	return w
 }
 
-func (c *call) live(now clock.Time) bool { return c.entered && !c.over && now < c.until }
+func (c *call) live(now clock.Time) bool { return c.acquired && !c.over && now < c.until }
 
 func (c *call) Notify(event Event, now clock.Time) {
 	switch event.Kind {
 	case Acquired:
-		if c.entered {
-			c.t.Fatalf("call %s entered twice", c.key)
+		if c.acquired {
+			c.t.Fatalf("call %d entered twice", c.number)
 		}
-		c.entered = true
+		c.acquired = true
 		c.until = event.Validity.End
 	case Renewed:
 		if now >= c.until {
-			c.t.Fatalf("call %s got more time while it did not hold", c.key)
+			c.t.Fatalf("call %d got more time while it did not hold", c.number)
 		}
 		c.until = event.Validity.End
 	case ModeChanged:
-		c.writes = c.mode == queue.Write
+		c.writes = c.Writes()
 		c.err = event.Err
 	case Refused, Lost, Released:
 		c.over = true
@@ -142,28 +115,28 @@ func (c *call) Notify(event Event, now clock.Time) {
 	}
 }
 
-func (w *world) newCall(g *group, spec Spec) *call {
-	c := &call{t: w.t, group: g, field: queue.Prefix.Field(spec.Name), writes: spec.Mode == queue.Write}
-	c.ledger = make([]grantRecord, len(w.nodes))
+// begin starts a call, but gives the loop no time to act on it.
+func (w *world) begin(g *group, spec Spec) *call {
+	c := &call{t: w.t, number: len(w.calls), group: g, field: queue.Prefix.Field(spec.Name)}
 	c.Spec = spec
 	c.TTL = cmp.Or(spec.TTL, w.ttl)
 	c.Caller = c
+	c.writes = spec.Mode == queue.Write
+	w.calls = append(w.calls, c)
+	w.now += clock.Time(time.Microsecond) // so that it has a ticket of its own
+	g.Acquire(&c.Request, clock.NodeTime(0).Add(time.Duration(w.now)), w.now)
 	return c
 }
 
 func (w *world) ask(g *group, spec Spec) *call {
-	c := w.newCall(g, spec)
-	w.calls = append(w.calls, c)
-	w.now++
-	g.Acquire(&c.Request, clock.NodeTime(w.now/1000), w.now)
-	w.byKey[c.key] = c
+	c := w.begin(g, spec)
 	w.work(g)
 	return c
 }
 
 // letGo is Unlock, or the end of a waiter's context.
 func (w *world) letGo(c *call) {
-	if c.live(w.now) {
+	if c.acquired {
 		c.group.Release(&c.Request, false, w.now)
 	} else {
 		c.group.Abandon(&c.Request, w.now)
@@ -173,11 +146,6 @@ func (w *world) letGo(c *call) {
 }
 
 func (w *world) upgrade(c *call) {
-	if !c.Upgrading() {
-		for i := range c.ledger {
-			c.ledger[i] = grantRecord{read: c.ledger[i].read}
-		}
-	}
 	c.group.Upgrade(&c.Request, w.now)
 	w.work(c.group)
 }
@@ -188,6 +156,11 @@ func (w *world) downgrade(c *call) {
 	w.work(c.group)
 }
 
+func (w *world) shutDown(g *group) {
+	g.Shutdown(w.now)
+	w.work(g)
+}
+
 // work is what the loop does after each message.
 func (w *world) work(g *group) {
 	g.NotifyCallers(w.now)
@@ -196,61 +169,15 @@ func (w *world) work(g *group) {
 	for node, batch := range g.Dispatch(w.now) {
 		w.send(g, node, batch)
 	}
+	g.NotifyCallers(w.now)
+	if g.closed {
+		g.Drained(w.now)
+	}
 	g.wakeAt = min(g.NextTick(), g.NextDispatch())
+	for _, c := range w.calls {
+		c.servedBy = cmp.Or(c.entry, c.servedBy)
+	}
 	w.check()
-}
-
-func (w *world) send(g *group, node int, b *queue.Batch) {
-	if g.inFlight[node] != nil {
-		w.t.Fatalf("group %d has two batches in flight to node %d", g.config.Group, node)
-	}
-	p := &packet{kind: requestPacket, group: g, node: node, leftAt: w.now, sentAt: b.SentAt}
-	p.commands = slices.Clone(b.Commands)
-	fields := b.Fields
-	for _, command := range b.Commands {
-		c := w.byKey[*command.Key]
-		if len(fields) == 0 || fields[0] != c.field {
-			w.t.Fatalf("a command for %q is out of place in a batch for %q", c.Name, b.Fields)
-		}
-		if command.Last {
-			fields = fields[1:]
-		}
-		record := &c.ledger[node]
-		switch {
-		case command.Kind == queue.Wait || command.Kind == queue.Drop:
-			*record = grantRecord{}
-		case command.Mode == queue.Read:
-			record.write = 0
-		}
-		record.asked = b.SentAt
-		p.calls = append(p.calls, c)
-	}
-	g.inFlight[node] = p
-	w.packets = append(w.packets, p)
-}
-
-func (w *world) lose(p *packet) {
-	w.packets = slices.DeleteFunc(w.packets, func(other *packet) bool { return other == p })
-}
-
-func (w *world) deliver(p *packet) {
-	w.lose(p)
-	g := p.group
-	awaited := g.inFlight[p.node] != nil && g.inFlight[p.node].sentAt == p.sentAt
-	switch {
-	case p.kind == requestPacket:
-		w.serve(p)
-		return
-	case p.kind == pushPacket:
-		w.record(p)
-		notification := queue.Notification{Serial: p.calls[0].serial, SentAt: p.sentAt, Status: p.statuses[0]}
-		g.Pushed(p.node, notification, p.vote, w.state(g, p.node), w.now)
-	case awaited:
-		w.record(p)
-		g.inFlight[p.node] = nil
-		g.Replied(p.node, p.statuses, p.vote, w.state(g, p.node), w.now)
-	}
-	w.work(g)
 }
 
 // state returns what a group's membership would make of a node.
@@ -263,82 +190,19 @@ func (w *world) state(g *group, node int) *quorum.NodeState {
 	return state
 }
 
-// record enters a packet's grants in the ledgers.
-func (w *world) record(p *packet) {
-	if p.vote.State.Quarantine[quorum.Locks] != nil || p.group.retiredAt[p.node] != clock.Never {
-		return
-	}
-	for i, c := range p.calls {
-		record := &c.ledger[p.node]
-		if p.statuses[i].Granted == 0 || record.asked != p.sentAt {
-			continue
-		}
-		record.read = p.sentAt
-		if p.statuses[i].Granted == queue.Write {
-			record.write = p.sentAt
-		}
-	}
-}
-
-func (w *world) serve(request *packet) {
-	n := w.nodes[request.node]
-	if request.sentAt <= n.lastBatch[request.group] {
-		return
-	}
-	n.lastBatch[request.group] = request.sentAt
-	reply := *request
-	reply.kind = replyPacket
-	reply.leftAt = w.now
-	reply.vote = quorum.Vote{State: n.state(w.now)}
-	for i, command := range request.commands {
-		if !command.Last {
-			continue
-		}
-		ofOneLock := request.commands[len(reply.statuses) : i+1]
-		statuses, notified := n.queueOf(request.calls[i]).Run(ofOneLock, request.sentAt, n.time(w.now))
-		reply.statuses = append(reply.statuses, statuses...)
-		for _, e := range notified {
-			w.push(request.node, e)
-		}
-	}
-	w.packets = append(w.packets, &reply)
-	w.check()
-}
-
-func (w *world) push(node int, e *queuemodel.Entry) {
-	n := w.nodes[node]
-	if n.inQuarantine(w.now) {
-		return
-	}
-	c := w.byKey[e.Key]
-	p := &packet{kind: pushPacket, group: c.group, node: node, leftAt: w.now, sentAt: e.SentAt, calls: []*call{c}}
-	p.statuses = []queue.Status{n.queueOf(c).Status(e.Key, n.time(w.now))}
-	p.vote = quorum.Vote{State: n.state(w.now)}
-	w.packets = append(w.packets, p)
-}
-
-// fail gives up on the batch in flight, which may still run.
-func (w *world) fail(g *group, node int, err error) {
-	if g.inFlight[node] != nil {
-		g.inFlight[node] = nil
-		g.Failed(node, err, false, w.now)
-		w.work(g)
-	}
-}
-
 // probe tells a group a node's state.
 func (w *world) probe(g *group, node int) {
-	g.NodeChanged(node, w.state(g, node), w.now)
+	g.NodeChanged(node, w.state(g, node), !g.unsubscribed[node], w.now)
 	w.work(g)
+}
+
+func (w *world) subscribe(g *group, node int, subscribed bool) {
+	g.unsubscribed[node] = !subscribed
+	w.probe(g, node)
 }
 
 // retire tells a group that a node was replaced at the given time.
 func (w *world) retire(g *group, node int, at clock.Time) {
-	for _, c := range w.calls {
-		if c.group == g && c.ledger[node].read >= at {
-			c.ledger[node] = grantRecord{}
-		}
-	}
 	g.retiredAt[node] = at
 	w.probe(g, node)
 }
@@ -346,53 +210,38 @@ func (w *world) retire(g *group, node int, at clock.Time) {
 // restart empties a node. Requests meant for its earlier incarnation do not run.
 func (w *world) restart(node int) {
 	n := w.nodes[node]
-	clear(n.queues)
+	fresh := queuemodel.New(n.time(w.now))
+	fresh.MaxPages = n.model.MaxPages
+	n.model = fresh
 	n.readyAt = n.time(w.now).Add(w.ttl)
 	w.packets = slices.DeleteFunc(w.packets, func(p *packet) bool { return p.node == node && p.kind == requestPacket })
 }
 
-func (w *world) revoke(node int, c *call) {
-	n := w.nodes[node]
-	if n.grants(c, w.now) {
-		w.push(node, n.queueOf(c).Revoke(queue.Revocation{Key: string(c.key[:])}, n.time(w.now)))
-	}
+func (w *world) sweep(node int) {
+	w.nodes[node].forgetSenders(w.ttl, w.now)
+	w.nodes[node].at(w.now).Sweep()
+	w.publish(node)
 }
 
-// run lets time pass, delivering packets in order over the links that work.
-func (w *world) run(d time.Duration) {
-	for end := w.now.Add(d); w.now < end; {
-		next := end
-		for _, p := range w.packets {
-			next = min(next, p.arrival())
-		}
-		for _, g := range w.groups {
-			if !g.paused {
-				next = min(next, g.wakeAt)
-			}
-		}
-		w.now = max(w.now+1, next)
-		for _, p := range slices.Clone(w.packets) {
-			if p.arrival() <= w.now {
-				w.deliver(p)
-			}
-		}
-		for _, g := range w.groups {
-			if !g.paused && g.wakeAt <= w.now {
-				w.work(g)
-			}
-		}
+// revoke has some nodes revoke the entry of a call.
+func (w *world) revoke(c *call, nodes ...int) {
+	key := c.servedBy.key
+	_, wasRevoked := w.revokedAt[key]
+	switch {
+	case wasRevoked:
+	case !c.acquired:
+		w.revokedAt[key] = clock.Never // its DROP of this tombstone may come late, and remove the next
+	case len(nodes) >= quorum.Majority(len(w.nodes)):
+		w.revokedAt[key] = w.now
 	}
-}
-
-func (p *packet) arrival() clock.Time {
-	if p.group.paused || p.group.severed[p.node] {
-		return clock.Never
+	for _, node := range nodes {
+		w.nodes[node].at(w.now).Revoke(c.field, []queue.Key{key}, 2*w.ttl)
+		w.publish(node)
 	}
-	return p.leftAt.Add(hop + p.group.delays[p.node])
 }
 
 // check holds every live lease against the others (L1), against what the nodes
-// have really granted (L2), and against the plain account of its end.
+// have really granted (L2), and against its revocation (L10).
 func (w *world) check() {
 	var live []*call
 	for _, c := range w.calls {
@@ -401,55 +250,45 @@ func (w *world) check() {
 		}
 		for _, other := range live {
 			if other.Name == c.Name && (c.writes || other.writes) {
-				w.t.Fatalf("calls %s and %s hold %q together", other.key, c.key, c.Name)
+				w.t.Fatalf("L1: calls %d and %d hold %q together", other.number, c.number, c.Name)
 			}
 		}
 		live = append(live, c)
-		protecting := quorum.Count(w.nodes, func(n **modelNode) bool { return (*n).protects(c, c.mode, w.now) })
-		if 2*protecting <= len(w.nodes) {
-			w.t.Fatalf("call %s holds, but only %d nodes protect it", c.key, protecting)
+		protecting := quorum.Count(w.nodes, func(n **modelNode) bool { return (*n).protects(c, w.now) })
+		if protecting < quorum.Majority(len(w.nodes)) {
+			w.t.Fatalf("L2: call %d holds, but only %d nodes protect it to its end", c.number, protecting)
 		}
-		if c.until != w.plainEnd(c) {
-			w.t.Fatalf("the lease of call %s ends at %d, want %d", c.key, c.until, w.plainEnd(c))
+		revokedAt, ok := w.revokedAt[c.servedBy.key]
+		if ok && c.until.Add(-c.TTL) > revokedAt-clock.Time(margin(c.TTL)) {
+			w.t.Fatalf("L10: call %d has been renewed since it was revoked", c.number)
 		}
 	}
 }
 
-// plainEnd tries each grant's end, for the latest that a majority reaches.
-func (w *world) plainEnd(c *call) (end clock.Time) {
-	ends := make([]clock.Time, 0, quorum.UsualMaxNodes)
-	for _, record := range c.ledger {
-		sentAt := record.read
-		if c.writes {
-			sentAt = record.write
-		}
-		if sentAt != 0 {
-			ends = append(ends, sentAt.Add(c.TTL-margin(c.TTL)))
-		}
-	}
-	for _, candidate := range ends {
-		if 2*quorum.Count(ends, func(other *clock.Time) bool { return *other >= candidate }) > len(w.nodes) {
-			end = max(end, candidate)
-		}
-	}
-	return min(end, c.holding.Limit)
-}
-
-// wantNothingLeft checks that no table and no node remembers a call.
+// wantNothingLeft checks that no table remembers a call, and that no node has a live entry.
 func (w *world) wantNothingLeft() {
 	w.t.Helper()
 	for i, g := range w.groups {
-		timers := g.timers.Items()
-		if len(g.locks)+len(g.active)+len(timers) > 0 {
-			w.t.Fatalf("group %d keeps %d locks, %d requests and %d timers", i, len(g.locks), len(g.active), len(timers))
+		if len(g.locks)+len(g.entries)+len(g.sessions) > 0 {
+			w.t.Fatalf("group %d keeps %d locks, %d entries and %d sessions",
+				i, len(g.locks), len(g.entries), len(g.sessions))
+		}
+		timers := len(g.entryTimers.Items()) + len(g.sessionTimers.Items()) + len(g.limitTimers.Items())
+		if timers != 0 || g.leases != 0 || g.poll.listeners != 0 {
+			w.t.Fatalf("group %d counts %d timers, %d leases and %d listeners", i, timers, g.leases, g.poll.listeners)
 		}
 	}
+	for _, c := range w.calls {
+		w.wantNoEntries(c.Name)
+	}
+}
+
+// wantNoEntries checks that no node has a live entry for a lock.
+func (w *world) wantNoEntries(name string) {
+	w.t.Helper()
 	for node, n := range w.nodes {
-		for _, q := range n.queues {
-			q.Expire(n.time(w.now))
-			for key := range q {
-				w.t.Fatalf("node %d keeps the entry of call %s", node, key)
-			}
+		for _, e := range n.at(w.now).Queue(queue.Prefix.Field(name)).Live() {
+			w.t.Fatalf("node %d keeps the entry %s of %q", node, e.Key, name)
 		}
 	}
 }

@@ -44,10 +44,10 @@ func TestScriptRunsWithNoMoreThanTheACLRules(t *testing.T) {
 	n.Must(err)
 	info, err := script.Info().Decode(reply.Results[1])
 	n.Must(err)
-	statuses, err := locks.Decode(reply.Results[2])
+	answer, err := locks.Decode(reply.Results[2])
 	n.Must(err)
-	if info["redis_version"] == "" || info["maxmemory_policy"] != "noeviction" || statuses[0].Granted != queue.Write {
-		t.Fatalf("info %v, statuses %v", info, statuses)
+	if info["redis_version"] == "" || info["maxmemory_policy"] != "noeviction" || answer.Statuses[0].Granted != queue.Write {
+		t.Fatalf("info %v, statuses %v", info, answer.Statuses)
 	}
 	if off := time.Since(time.UnixMicro(int64(reply.Now))); off.Abs() > time.Minute {
 		t.Fatalf("the node's time is off by %v", off)

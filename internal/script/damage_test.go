@@ -42,8 +42,9 @@ func TestDamagedValueDoesNotDisturbItsBatch(t *testing.T) {
 		damaged, sound := record.Arrive("damaged", h, []record.Element{record.Named("bob")}), record.Arrive("sound", h, []record.Element{record.Named("bob")})
 		reply, err := n.Send(1, damaged.Call, sound.Call, script.Sweep().Call, locks.Call())
 		n.Must(err)
-		statuses, err := locks.Decode(reply.Results[3])
+		answer, err := locks.Decode(reply.Results[3])
 		n.Must(err)
+		statuses := answer.Statuses
 		if r, err := sound.Decode(reply.Results[1]); err != nil || r.Set(h.Round.Tag()).Size != 1 || statuses[1].Granted != queue.Write {
 			t.Fatalf("the sound names got %+v, %v and %+v", r, err, statuses[1])
 		}
@@ -70,11 +71,11 @@ func TestForeignValuesAreErrDamaged(t *testing.T) {
 			_, err := scriptnode.Try(n, record.ReadAndRenew("a", scriptnode.FirstBallot))
 			return err
 		},
-		"l:a": func(n *scriptnode.Node) error {
+		"q:a": func(n *scriptnode.Node) error {
 			if status := n.Command("a", queue.Wait, queue.Write, scriptnode.KeyOf(1)); status != (queue.Status{Damaged: true}) {
 				t.Errorf("a foreign queue answered %+v", status)
 			}
-			_, err := scriptnode.Try(n, queue.Inspect("a"))
+			_, err := scriptnode.Try(n, queue.Inspect("a", ""))
 			return err
 		},
 	} {

@@ -17,7 +17,9 @@ func TestSweepLeavesOnlyWhatLives(t *testing.T) {
 	t.Parallel()
 	n := scriptnode.Start(t)
 	n.Create("expired", 2, record.Named("ann"))
-	n.Commands(2, scriptnode.OneCommand("dead", queue.Wait, queue.Write, scriptnode.KeyOf(1)))
+	dead := scriptnode.OneCommand("dead", queue.Wait, queue.Write, queue.NewKey(n.Now, 2, 1))
+	dead.Group = 2
+	n.Commands(dead)
 	n.Pass(2 * scriptnode.Retention)
 	n.Create("live", 2)
 	n.Command("held", queue.Wait, queue.Write, scriptnode.KeyOf(2))
@@ -29,7 +31,7 @@ func TestSweepLeavesOnlyWhatLives(t *testing.T) {
 		t.Fatalf("a second pass came at once: %+v", page)
 	}
 	scriptnode.Do(n, record.Forget("expired", scriptnode.FirstBallot))
-	want := []string{"c:being made", "c:live", "l:held", "{test}:changed"}
+	want := []string{"c:being made", "c:live", "q:held", "s:" + script.GroupID(1).String() + "000000000001", "{test}:changed"}
 	if got := slices.Sorted(slices.Values(n.Stored())); !slices.Equal(got, want) || n.HExists(t.Context(), scriptnode.Hash, "g:"+script.GroupID(2).String()).Val() {
 		t.Fatalf("left %q of %q, want %q and one group", got, n.HKeys(t.Context(), scriptnode.Hash).Val(), want)
 	}

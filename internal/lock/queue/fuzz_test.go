@@ -22,33 +22,52 @@ func rejected(t *testing.T, err error) bool {
 // Lists come to the fuzzer as lines.
 func lines(text string) []string { return strings.Split(text, "\n") }
 
-func FuzzNotifications(f *testing.F) {
-	f.Add("w00000000000a:0000000000000001R00000000000b:0000000000000002")
-	f.Add("x00000000000a:0000000000000001")
-	f.Add("q1,00000000000a:0000000000000001")
+func FuzzPush(f *testing.F) {
+	f.Add("0000000000011,w:00000000000a0000000000000001rC:00000000000b0000000000000002")
+	f.Add("0000000000012,x:00000000000a0000000000000001")
+	f.Add("0000000000013,qA1,:00000000000a0000000000000001")
 	f.Fuzz(func(t *testing.T, message string) {
-		notifications := ParseNotifications(message)
-		if notifications != nil && len(message) != len(notifications)*(2+serialSize+sentAtSize) {
-			t.Fatalf("%d notifications from %d bytes", len(notifications), len(message))
+		push, ok := ParsePush(message)
+		if !ok {
+			return
 		}
-		for _, n := range notifications {
-			if (n.Granted == Read || n.Granted == Write) == n.Revoked {
+		if len(push.Page)*(2+serialSize+sentAtSize) > len(message) {
+			t.Fatalf("%d notifications from %d bytes", len(push.Page), len(message))
+		}
+		for _, n := range push.Page {
+			if n.Granted != 0 && n.Revoked {
 				t.Fatalf("notification %+v", n)
 			}
 		}
 	})
 }
 
+func FuzzSessionReply(f *testing.F) {
+	f.Add(".")
+	f.Add("E")
+	f.Add("P2,w:00000000000a0000000000000001;x:00000000000a0000000000000001;>-")
+	f.Add("P99999999999,")
+	f.Fuzz(func(t *testing.T, text string) {
+		s := script.Scanner{Rest: text}
+		reply := scanSessionReply(&s)
+		madeUpPages := len(reply.Pages) > len(text)
+		if madeUpPages || reply.Expired && reply.Pages != nil {
+			t.Fatalf("reply %+v", reply)
+		}
+	})
+}
+
 func FuzzEntries(f *testing.F) {
-	f.Add("hw"+string(sampleKey[:])+":0000000000000001:1800000000000;", script.GroupID(1).String()+"worker")
-	f.Add("qr12:3:4;", "short")
-	f.Fuzz(func(t *testing.T, text, groups string) {
-		entries, err := parseEntries(text, lines(groups))
+	f.Add(string(sampleKey[:]) + ":000000000001:0000000000000001w-h-1800000000000;worker")
+	f.Add("12:3:4;")
+	f.Fuzz(func(t *testing.T, text string) {
+		page, err := parsePage("", lines(text))
 		if rejected(t, err) {
 			return
 		}
-		for _, e := range entries {
-			if len(e.Key) != len(Key{}) || e.Ticket < 0 || e.Revoked && !e.Granted && e.SentAt != 0 || !strings.Contains(groups, e.Identity) {
+		for _, e := range page.Entries {
+			isWhole := len(e.Key) == len(Key{}) && e.Ticket >= 0 && strings.Contains(text, e.Identity)
+			if !isWhole || e.Revoked && e.Granted {
 				t.Fatalf("entry %+v", e)
 			}
 		}
@@ -56,13 +75,13 @@ func FuzzEntries(f *testing.F) {
 }
 
 func FuzzStatus(f *testing.F) {
-	for _, seed := range []string{"w", "q5,", "-", "x", "R", "b5,abc", "q99999999999999,"} {
+	for _, seed := range []string{"w", "qA5,", "-", "x", "rCU", "qA5,Babc", "qA99999999999999,"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		status := scanStatus(&script.Scanner{Rest: text})
-		madeUpGrant := status.Granted != 0 && !strings.ContainsAny(text[:1], "rwRW")
-		if madeUpGrant || status.Expiry < 0 || status.Expiry > MaxTTL {
+		madeUpGrant := status.Granted != 0 && !strings.ContainsAny(text[:1], "rw")
+		if madeUpGrant || status.Alarm < 0 || status.Alarm > MaxTTL {
 			t.Fatalf("status %+v", status)
 		}
 	})

@@ -2,7 +2,6 @@ package queue_test
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -13,89 +12,187 @@ import (
 )
 
 // L1: an older request does not get past a grant that stands behind it.
-// Checks: queue/conflicts-with-every-grant
+// Checks: queue/writer-is-alone, queue/live-grant-stays
 func TestOlderTicketWaitsForAGrantBehindIt(t *testing.T) {
 	t.Parallel()
+	server := redisproc.Start(t)
+	for _, modes := range [][2]queue.Mode{{queue.Write, queue.Write}, {queue.Write, queue.Read}, {queue.Read, queue.Write}} {
+		n := scriptnode.New(t, server)
+		younger := waits(n, 2, modes[0])
+		waits(n, 1, modes[1])
+		wantGranted(t, n, younger)
+	}
+}
+
+// L1
+// Checks: queue/conflicts-with-every-grant
+func TestWriterWaitsForTheLastReader(t *testing.T) {
+	t.Parallel()
 	n := scriptnode.Start(t)
-	for i, modes := range [][2]queue.Mode{{queue.Write, queue.Write}, {queue.Write, queue.Read}, {queue.Read, queue.Write}} {
-		name := fmt.Sprint(i)
-		younger, older := n.Command(name, queue.Wait, modes[0], scriptnode.KeyOf(2)), n.Command(name, queue.Wait, modes[1], scriptnode.KeyOf(1))
-		if younger.Granted == 0 || older.Granted != 0 {
-			t.Errorf("%c: the younger got %+v, and then the older %+v", modes, younger, older)
+	readers := []*client{waits(n, 1, queue.Read), waits(n, 2, queue.Read), waits(n, 3, queue.Read)}
+	writer := waits(n, 4, queue.Write)
+	for i, reader := range readers {
+		wantGranted(t, n, readers[i:]...)
+		reader.send(queue.Drop, queue.Read)
+	}
+	wantGranted(t, n, writer)
+}
+
+// L1
+// Checks: queue/hold-never-raises-mode, queue/upgrade-needs-sole-holder
+func TestReaderBecomesTheWriterOnlyByAnUpgradeWhileItIsAlone(t *testing.T) {
+	t.Parallel()
+	n := scriptnode.Start(t)
+	reader := waits(n, 1, queue.Read)
+	other := waits(n, 2, queue.Read)
+	for _, kind := range []queue.Kind{queue.Hold, queue.Upgrade} {
+		status := reader.send(kind, queue.Write)
+		if status != (queue.Status{Granted: queue.Read}) {
+			t.Fatalf("%c got %+v", kind, status)
+		}
+	}
+	if !other.lastTold().Wanted {
+		t.Error("the reader in the way of the upgrade is not wanted")
+	}
+	other.send(queue.Drop, queue.Read)
+	status := reader.send(queue.Upgrade, queue.Write)
+	if status.Granted != queue.Write {
+		t.Fatalf("alone, it got %+v", status)
+	}
+}
+
+// L4: each grant learns that it is in the way, and a younger waiter's that it is to yield.
+// Checks: queue/grant-is-told-it-is-wanted, queue/older-waiter-contests
+func TestGrantsAreToldOfAWaiter(t *testing.T) {
+	t.Parallel()
+	n := scriptnode.Start(t)
+	older := waits(n, 1, queue.Read)
+	younger := waits(n, 3, queue.Read)
+	holder := waits(n, 4, queue.Read)
+	holder.send(queue.Hold, queue.Read)
+	waits(n, 2, queue.Write)
+	for _, c := range []*client{older, younger, holder} {
+		want := queue.Status{Granted: queue.Read, Wanted: true, Contested: c == younger}
+		got := c.lastTold()
+		if got != want {
+			t.Errorf("group %d is told %+v, want %+v", c.group, got, want)
 		}
 	}
 }
 
-// L4: an expiry pushes nothing, so a waiter has to know when to ask again.
-func TestWaiterLearnsOfTheFirstExpiryByItsSecondCommand(t *testing.T) {
+// L5: a try does not fail on a lock that nobody may be using.
+// Checks: queue/lingering-is-no-blocker
+func TestLingeringEntryIsNamedOnlyOnceItConfirmsItsUse(t *testing.T) {
 	t.Parallel()
 	n := scriptnode.Start(t)
-	n.Command("a", queue.Wait, queue.Write, scriptnode.KeyOf(1))
-	n.Command("a", queue.Wait, queue.Write, scriptnode.KeyOf(2))
-	n.Pass(300 * time.Millisecond)
-	n.Command("a", queue.Hold, queue.Write, scriptnode.KeyOf(1))
-	writer := scriptnode.KeyOf(1)
-	for _, expiry := range []time.Duration{time.Second, 700 * time.Millisecond} {
-		want := queue.Status{Expiry: expiry, Blocker: string(writer[len("1800000000000001"):])}
-		if got := n.Command("a", queue.Wait, queue.Read, scriptnode.KeyOf(3)); got != want {
-			t.Errorf("got %+v, want %+v", got, want)
+	holder := newClient(n, "a", 1)
+	try := newClient(n, "a", 2)
+	for _, want := range []string{"", holder.asBlocker()} {
+		holder.lingers = want == ""
+		holder.send(queue.Hold, queue.Write)
+		status := try.send(queue.Wait, queue.Write)
+		if status.Granted != 0 || status.Blocker != want {
+			t.Errorf("got %+v, want the blocker %q", status, want)
 		}
 	}
+}
+
+// L4: an expiry pushes nothing, so the first waiters have to know when to call.
+func TestFirstWaitersKnowWhenTheirBlockerCouldDie(t *testing.T) {
+	t.Parallel()
+	n := scriptnode.Start(t)
+	holder := waits(n, 1, queue.Write)
+	n.Pass(300 * time.Millisecond)
+	var waiters []*client
+	for i, alarm := range []time.Duration{700 * time.Millisecond, 700 * time.Millisecond, 0} {
+		c := newClient(n, "a", 2+i)
+		c.heartbeat.TTL = time.Minute
+		waiters = append(waiters, c)
+		got := c.send(queue.Join, queue.Write)
+		if got != (queue.Status{Alarm: alarm, Blocker: holder.asBlocker()}) {
+			t.Errorf("waiter %d got %+v, want an alarm in %v", i, got, alarm)
+		}
+	}
+	holder.renew()
+	n.Pass(700 * time.Millisecond)
+	for i, alarm := range []time.Duration{300 * time.Millisecond, 300 * time.Millisecond, 0} {
+		got := waiters[i].lastTold()
+		if got.Alarm != alarm {
+			t.Errorf("after a renewal, waiter %d is told %+v, want an alarm in %v", i, got, alarm)
+		}
+	}
+	n.Pass(300 * time.Millisecond)
+	waiters[1].renew()
+	wantGranted(t, n, waiters[0])
 }
 
 // L2, L4: the writer right behind one that leaves is not always next.
-// Checks: queue/hand-over-yields-to-holders
 func TestHandOverFollowsTheQueuesRules(t *testing.T) {
 	t.Parallel()
-	n := scriptnode.Start(t)
-	for name, c := range map[string]struct {
+	server := redisproc.Start(t)
+	for _, c := range []struct {
 		third   queue.Kind
-		pass    time.Duration // after the second's command
-		granted queue.Key
+		pass    time.Duration // after the second's command, and again after the third's
+		granted int
 	}{
-		"the usual case":        {queue.Wait, 0, scriptnode.KeyOf(2)},
-		"a holder further back": {queue.Hold, 0, scriptnode.KeyOf(3)},
-		"the second is dead":    {queue.Wait, 500 * time.Millisecond, scriptnode.KeyOf(3)},
+		{third: queue.Wait, granted: 1},
+		{third: queue.Hold, granted: 2},
+		{third: queue.Wait, pass: 500 * time.Millisecond, granted: 2},
 	} {
-		n.Command(name, queue.Wait, queue.Write, scriptnode.KeyOf(1))
-		n.Command(name, queue.Wait, queue.Write, scriptnode.KeyOf(2))
+		n := scriptnode.New(t, server)
+		clients := []*client{waits(n, 1, queue.Write), waits(n, 2, queue.Write), newClient(n, "a", 3)}
 		n.Pass(c.pass)
-		n.Command(name, queue.Hold, queue.Write, scriptnode.KeyOf(1))
-		n.Command(name, c.third, queue.Write, scriptnode.KeyOf(3))
+		clients[0].send(queue.Hold, queue.Write)
+		clients[2].send(c.third, queue.Write)
 		n.Pass(c.pass)
-		n.Command(name, queue.Drop, queue.Write, scriptnode.KeyOf(1))
-		granted := slices.DeleteFunc(scriptnode.Do(n, queue.Inspect(name)), func(e queue.Entry) bool { return !e.Granted })
-		if len(granted) != 1 || granted[0].Key != string(c.granted[:]) {
-			t.Errorf("%s: granted %+v", name, granted)
-		}
+		clients[0].send(queue.Drop, queue.Write)
+		wantGranted(t, n, clients[c.granted])
 	}
 }
 
 // L10: the holder has sent that Drop before it entered, when it had no majority.
+// Checks: revocation/leaves-a-tombstone, revocation/is-not-renewed
 func TestLateDropOfAWaiterLeavesTheTombstone(t *testing.T) {
 	t.Parallel()
-	n, key := scriptnode.Start(t), scriptnode.KeyOf(1)
-	n.Command("a", queue.Wait, queue.Write, key)
-	n.Command("a", queue.Drop, queue.KeepRevocation, key)
-	if left := n.Stored(); left != nil {
-		t.Fatalf("a waiter has left %q", left)
-	}
-	scriptnode.Do(n, queue.Revoke("a", []queue.Revocation{{Key: string(key[:]), Mode: queue.Write, SentAt: 2, Left: time.Second, Create: true}}))
-	n.Command("a", queue.Drop, queue.KeepRevocation, key)
-	if status := n.Command("a", queue.Hold, queue.Write, key); !status.Revoked {
+	n := scriptnode.Start(t)
+	c := newClient(n, "a", 1)
+	c.revoke()
+	c.send(queue.Drop, queue.KeepRevocation)
+	status := c.send(queue.Hold, queue.Write)
+	if !status.Revoked {
 		t.Errorf("the revoked holder got %+v", status)
 	}
+	rival := waits(n, 2, queue.Write)
+	wantGranted(t, n, rival)
 }
 
-func TestDropNeedsNoTTL(t *testing.T) {
+// L1, L10
+// Checks: revocation/is-in-the-inbox, session/reply-has-the-inbox
+func TestRevokedHolderIsToldByItsNextHeartbeatAndKeepsItsGrant(t *testing.T) {
 	t.Parallel()
 	n := scriptnode.Start(t)
-	n.Command("a", queue.Wait, queue.Write, scriptnode.KeyOf(1))
-	drop := scriptnode.OneCommand("a", queue.Drop, queue.Write, scriptnode.KeyOf(1))
-	drop.Commands[0].TTL = 0
-	n.Commands(1, drop)
-	if left := n.Stored(); left != nil {
-		t.Fatalf("L6: a released name left %q", left)
+	holder := waits(n, 1, queue.Write)
+	rival := waits(n, 2, queue.Write)
+	holder.revoke()
+	if !holder.lastTold().Revoked {
+		t.Error("the heartbeat's reply does not say so")
+	}
+	wantGranted(t, n, holder)
+	holder.send(queue.Drop, queue.Write)
+	wantGranted(t, n, rival)
+}
+
+// L6
+func TestReleaseLeavesNothing(t *testing.T) {
+	t.Parallel()
+	n := scriptnode.Start(t)
+	for _, c := range []*client{waits(n, 1, queue.Write), waits(n, 2, queue.Read), waits(n, 3, queue.Read)} {
+		c.heartbeat.Kind = queue.Close
+		c.send(queue.Drop, queue.Write)
+	}
+	left := n.Stored()
+	if left != nil {
+		t.Fatalf("a released name left %q", left)
 	}
 }
 
@@ -105,13 +202,21 @@ func TestLargestBatch(t *testing.T) {
 	for step, want := range []struct {
 		kind   queue.Kind
 		fields int
-	}{{queue.Wait, queue.MaxCommands}, {queue.Hold, queue.MaxCommands}, {queue.Drop, 0}} {
-		batch, key := &queue.Batch{}, scriptnode.KeyOf(1)
+	}{{kind: queue.Join, fields: queue.MaxCommands}, {kind: queue.Hold, fields: queue.MaxCommands}, {kind: queue.Drop}} {
+		batch := &queue.Batch{Group: 1}
+		for session := range queue.Serial(queue.MaxHeartbeats) {
+			batch.Heartbeats = append(batch.Heartbeats, queue.Heartbeat{Kind: queue.Open, Session: session, TTL: queue.MaxTTL})
+		}
 		for i := range queue.MaxCommands {
 			batch.Fields = append(batch.Fields, queue.Prefix.Field(fmt.Sprint(i)))
-			batch.Commands = append(batch.Commands, queue.Command{Kind: want.kind, Mode: queue.Write, Last: true, TTL: queue.MaxTTL, Key: &key})
+			command := queue.Command{Kind: want.kind, Mode: queue.Write, Last: true, Key: new(scriptnode.KeyOf(i))}
+			batch.Commands = append(batch.Commands, command)
 		}
-		n.Commands(1, batch)
+		for len(batch.Commands) > 0 {
+			ran := len(n.Commands(batch).Statuses)
+			batch.Fields = batch.Fields[ran:]
+			batch.Commands = batch.Commands[ran:]
+		}
 		listed := map[string]bool{}
 		for page := scriptnode.Do(n, script.List(queue.Prefix, "", script.MaxPage)); ; page = scriptnode.Do(n, script.List(queue.Prefix, page.Next, script.MaxPage)) {
 			for _, name := range page.Names {
@@ -135,13 +240,14 @@ func TestNodeInQuarantinePushesNothing(t *testing.T) {
 	pushes, marker := scriptnode.Listen(t, n.Client), n.Marker
 	marker.QuarantineEnd = n.Now.Add(time.Millisecond)
 	scriptnode.Do(n, script.WriteMarker(marker))
-	for want := range 2 {
-		name := fmt.Sprint(want)
+	for _, inQuarantine := range []bool{true, false} {
+		name := fmt.Sprint(inQuarantine)
 		n.Command(name, queue.Wait, queue.Write, scriptnode.KeyOf(1))
 		n.Command(name, queue.Wait, queue.Write, scriptnode.KeyOf(2))
 		n.Command(name, queue.Drop, queue.Write, scriptnode.KeyOf(1))
-		if heard := pushes.Heard(t); len(heard) != want {
-			t.Fatalf("heard %v, want %d pushes", heard, want)
+		heard := pushes.Heard(t)
+		if (len(heard) == 0) != inQuarantine {
+			t.Fatalf("heard %v, while in quarantine: %t", heard, inQuarantine)
 		}
 		n.Pass(time.Millisecond)
 	}
@@ -155,52 +261,6 @@ func TestTokenCounterOnlyRises(t *testing.T) {
 	for _, step := range [][2]uint64{{0, now}, {now + 5, now + 5}, {now + 1, now + 5}, {now + 6, now + 6}} {
 		if got := scriptnode.Do(n, queue.RaiseToken(step[0])); got != step[1] {
 			t.Fatalf("Token(%d) = %d, want %d", step[0], got, step[1])
-		}
-	}
-}
-
-func TestEveryPartOfALiveEntryIsChecked(t *testing.T) {
-	t.Parallel()
-	n := scriptnode.Start(t)
-	n.Command("a", queue.Wait, queue.Read, scriptnode.KeyOf(1))
-	sound := n.HGet(t.Context(), scriptnode.Hash, "l:a").Val()
-	for at := range len(sound) {
-		n.Must(n.HSet(t.Context(), scriptnode.Hash, "l:a", sound[:at]+"."+sound[at+1:]).Err())
-		if status := n.Command("a", queue.Wait, queue.Read, scriptnode.KeyOf(2)); !status.Damaged {
-			t.Errorf("with byte %d damaged, a reader got %+v", at, status)
-		}
-	}
-}
-
-// L1: whichever command the server refuses in the middle of a call, a grant is
-// pushed only if it is stored. A rival could otherwise get it too.
-// Checks: batch/failed-call-pushes-nothing
-func TestPushedGrantIsStored(t *testing.T) {
-	t.Parallel()
-	server := redisproc.Start(t)
-	pushes := scriptnode.Listen(t, server.Admin())
-	holder, waiter := scriptnode.KeyOf(1), scriptnode.KeyOf(2)
-	for _, refused := range []string{"ping", "hdel", "hset", "hget", "hmget"} {
-		for _, mode := range []queue.Mode{queue.Write, queue.Read} { // with the fast path, and without
-			n := scriptnode.New(t, server)
-			n.Command("a", queue.Wait, queue.Write, holder)
-			n.Command("a", queue.Wait, mode, waiter)
-			n.Command("b", queue.Wait, queue.Write, holder)
-			release := scriptnode.OneCommand("a", queue.Drop, queue.Write, holder)
-			release.Fields = append(release.Fields, queue.Prefix.Field("b"))
-			release.Commands = append(release.Commands, release.Commands[0])
-
-			n.Must(n.Do(t.Context(), "acl", "setuser", "default", "-"+refused).Err())
-			_, _ = n.Send(1, release.Call(), queue.Revoke("c", nil).Call) // the second call pushes too
-			n.Must(n.Do(t.Context(), "acl", "setuser", "default", "+"+refused).Err())
-
-			pushed := len(pushes.Heard(t)) > 0
-			stored := slices.ContainsFunc(scriptnode.Do(n, queue.Inspect("a")), func(e queue.Entry) bool {
-				return e.Key == string(waiter[:]) && e.Granted
-			})
-			if pushed != stored || refused == "ping" && !pushed {
-				t.Errorf("without %s, for mode %c: pushed %v, stored %v", refused, mode, pushed, stored)
-			}
 		}
 	}
 }

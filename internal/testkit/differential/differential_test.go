@@ -60,6 +60,7 @@ func TestAnEmbeddedNodeAnswersAsARealServer(t *testing.T) {
 		"granted", "blocked", "contested", "revoked", "pushed grant", "late", "new marker", "out of memory", "damage",
 		"latch", "arrivals", "unknown id", "refused header", "expired", "opened", "second page",
 		"refused locks", "loss under one replid", "keys asked for", "sets to verify", "progress",
+		"wanted", "alarm", "inbox", "expired session", "out of steps", "review due", "second page of entries",
 	} {
 		if reached[state] == 0 {
 			t.Errorf("no history reached %q", state)
@@ -104,7 +105,7 @@ type history struct {
 	marker  script.Marker
 	seq     uint64
 	isFull  bool
-	entries map[string][]queue.Key    // by lock
+	locks   lockHistory
 	records map[string]*record.Record // by latch
 	cursor  script.Cursor
 	sets    []string  // that the last sweep named
@@ -114,7 +115,7 @@ type history struct {
 func newHistory(nodes *twins, seed uint64, reached map[string]int) *history {
 	h := &history{
 		Rand: rand.New(rand.NewPCG(seed, 0)), nodes: nodes, reached: reached, seq: 10,
-		entries: map[string][]queue.Key{}, records: map[string]*record.Record{},
+		locks: newLockHistory(), records: map[string]*record.Record{},
 	}
 	for group := range script.GroupID(groups) {
 		h.senders = append(h.senders, script.NewSender(primitives.Script(), space, group, fmt.Sprintf("worker %d; *é%%s", group)))
@@ -170,7 +171,7 @@ func (h *history) disturb() {
 	case 11: // a rollback
 		nodes.administer("HDEL", hash, "g:"+script.GroupID(h.Uint64N(groups)).String())
 	case 12, 13:
-		field := pick(h, queue.Prefix.Field(pick(h, lockNames...)), record.Prefix.Field(pick(h, latchNames...)), "token", "sweep")
+		field := pick(h, queue.Prefix.Field(pick(h, lockNames...)), record.Prefix.Field(pick(h, latchNames...)), "token", "sweep", "d:")
 		nodes.administer("HSET", hash, field, pick(h, "", "1 2 3", "\xff\x00%"))
 	}
 }
@@ -243,9 +244,8 @@ func (h *history) requests() (all []request) {
 
 func (h *history) learnFromPushes() {
 	for _, message := range h.nodes.pushed {
-		for _, notification := range queue.ParseNotifications(message.Payload) {
-			h.note("pushed grant", notification.Granted != 0)
-			h.note("contested", notification.Contested)
+		if push, ok := queue.ParsePush(message.Payload); ok {
+			h.learnFromPage(push.Page)
 		}
 		for _, notification := range record.ParsePush(message.Payload).Notifications {
 			h.note("opened", notification.Complete != record.Round{})

@@ -1,12 +1,10 @@
 package differential
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/script"
@@ -18,67 +16,6 @@ var (
 	progress   = []string{"", "12 a", "0"}
 	ttls       = []time.Duration{time.Millisecond, time.Second, lease, lease}
 )
-
-// lockCommands has commands for several locks. Some are for other groups' entries,
-// which the script allows.
-func (h *history) lockCommands(group script.GroupID) request {
-	batch := &queue.Batch{SentAt: clock.Time(h.seq)}
-	for _, i := range h.Perm(len(lockNames))[:1+h.IntN(len(lockNames))] {
-		name := lockNames[i]
-		batch.Fields = append(batch.Fields, queue.Prefix.Field(name))
-		keys := h.someEntries(name, group)
-		for j := range keys {
-			kind := pick(h, queue.Wait, queue.Wait, queue.Hold, queue.Upgrade, queue.Drop, queue.Drop)
-			mode := pick(h, queue.Read, queue.Write)
-			if kind == queue.Drop {
-				mode = pick(h, mode, queue.KeepRevocation)
-			}
-			batch.Commands = append(batch.Commands, queue.Command{
-				Kind: kind, Mode: mode, Last: j == len(keys)-1, TTL: pick(h, ttls...), Key: &keys[j],
-			})
-		}
-	}
-	return request{batch.Call(), func(result script.Result) { h.learnFromLocks(batch, result) }}
-}
-
-// someEntries returns distinct keys from a lock's few newest.
-func (h *history) someEntries(name string, group script.GroupID) (keys []queue.Key) {
-	known := h.entries[name]
-	if len(known) == 0 || h.oneIn(4) {
-		ticket := h.nodes.now.Add(-pick(h, 0, 0, lease))
-		known = append(known[max(0, len(known)-3):], queue.NewKey(ticket, group, queue.Serial(h.seq)))
-		h.entries[name] = known
-	}
-	for _, i := range h.Perm(len(known))[:min(len(known), pick(h, 1, 1, 1, 2, 4))] {
-		keys = append(keys, known[i])
-	}
-	return keys
-}
-
-func (h *history) learnFromLocks(batch *queue.Batch, result script.Result) {
-	statuses, err := batch.Decode(result)
-	h.note("refused locks", errors.Is(err, script.ErrFull))
-	for _, status := range statuses {
-		h.note("granted", status.Granted != 0)
-		h.note("blocked", status.Blocker != "")
-		h.note("revoked", status.Revoked)
-	}
-}
-
-func (h *history) lockRequest() request {
-	name := pick(h, lockNames...)
-	var revocations []queue.Revocation
-	for _, key := range h.someEntries(name, 0) {
-		revocations = append(revocations, queue.Revocation{
-			Key: string(key[:]), Mode: pick(h, queue.Read, queue.Write),
-			SentAt: clock.Time(h.seq - h.Uint64N(10)), Left: pick(h, ttls...), Create: h.oneIn(2),
-		})
-	}
-	return pick(h,
-		ask(h, queue.Inspect(name), nil),
-		ask(h, queue.Revoke(name, revocations), nil),
-		ask(h, queue.RaiseToken(pick(h, 0, 7, uint64(h.nodes.now), uint64(h.nodes.now.Add(time.Second))+1)), nil))
-}
 
 // expectedIDs is what every named latch expects.
 var expectedIDs = []record.Element{record.Named("x"), record.Named("y é"), record.Named("1")}

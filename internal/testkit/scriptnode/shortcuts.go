@@ -6,7 +6,6 @@ import (
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/lock/queue"
-	"github.com/quorate/quorate/internal/script"
 )
 
 // KeyOf returns the key of group 1's entry with the given place in a queue.

@@ -1,0 +1,75 @@
+package queue_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/internal/lock/queue"
+	"github.com/quorate/quorate/internal/testkit/scriptnode"
+)
+
+// L1, L3
+// Checks: session/expires, session/is-not-revived, session/expired-runs-nothing
+func TestSessionLastsItsTTLAndNoLonger(t *testing.T) {
+	t.Parallel()
+	n := scriptnode.Start(t)
+	holder := waits(n, 1, queue.Write)
+	n.Pass(999 * time.Millisecond)
+	if holder.renew().Expired {
+		t.Fatal("it has expired early")
+	}
+	n.Pass(time.Second)
+	reply := n.Commands(holder.batch(queue.Hold, queue.Write))
+	if !reply.Sessions[0].Expired || len(reply.Statuses) > 0 {
+		t.Fatalf("after its ttl, a batch got %+v", reply)
+	}
+	wantGranted(t, n)
+}
+
+func TestClosingASessionFreesItsLocks(t *testing.T) {
+	t.Parallel()
+	n := scriptnode.Start(t)
+	holder := waits(n, 1, queue.Write)
+	holder.heartbeat.Kind = queue.Close
+	holder.renew()
+	wantGranted(t, n, waits(n, 2, queue.Write))
+}
+
+// L1: a holder takes its grant into a new session only if no rival has had it.
+func TestDeadEntryGetsItsGrantBackUnlessItWasInTheWay(t *testing.T) {
+	t.Parallel()
+	n := scriptnode.Start(t)
+	holder := waits(n, 1, queue.Write)
+	n.Pass(time.Second)
+	holder.openAnotherSession()
+	holder.send(queue.Hold, queue.Write)
+	wantGranted(t, n, holder)
+
+	n.Pass(time.Second)
+	rival := waits(n, 2, queue.Write)
+	holder.openAnotherSession()
+	holder.send(queue.Hold, queue.Write)
+	wantGranted(t, n, rival)
+}
+
+func TestLongInboxComesInPartsAndIsDeletedOnceAcknowledged(t *testing.T) {
+	t.Parallel()
+	const pages = 100
+	n := scriptnode.Start(t)
+	c := waits(n, 1, queue.Write)
+	for range pages {
+		c.revoke()
+	}
+	parts := 1
+	for c.renew().MorePages {
+		parts++
+	}
+	if parts == 1 || c.heartbeat.Pages != pages {
+		t.Fatalf("%d pages came in %d parts, want %d in several", c.heartbeat.Pages, parts, pages)
+	}
+	c.send(queue.Drop, queue.Write)
+	left := n.Stored()
+	if len(left) != 1 {
+		t.Fatalf("left %q, want only the session", left)
+	}
+}
