@@ -83,7 +83,7 @@ func TestExamplesOnRealServers(t *testing.T) {
 		"startup":  `^(\w+ is ready\n){3}(\w+ is serving\n){3}$`,                                            // A1, A2
 		"fanout":   `(?m)^done: \[april february january march\]$`,                                          // A4
 		"pipeline": `^(extract: \w+\n){3}(transform: \w+\n){3}(load: \w+\n){3}$`,                            // A6
-		"cache":    `^refreshing prices\n(read today's prices\n){5}$`,                                       // L1
+		"cache":    `^(refreshing prices\n)?(read today's prices\n){5}$`,                                    // O1
 		"fencing":  `lost its lease: true\nits late write: stale token\nstored: the second writer's report`, // L6
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -91,8 +91,12 @@ func TestExamplesOnRealServers(t *testing.T) {
 			program := example(t, name)
 			addrs := startNodes(t)
 			declare(t, addrs, namespaceOf(name))
-			for range 2 { // what the first run leaves must not disturb the second
-				mustMatch(t, run(t, ".", pointAt(addrs), program), want)
+			for i := range 2 { // what the first run leaves must not disturb the second
+				output := run(t, ".", pointAt(addrs), program)
+				mustMatch(t, output, want)
+				if name == "cache" {
+					site.Equal(t, "it refreshes", strings.Contains(output, "refreshing"), i == 0)
+				}
 			}
 		})
 	}

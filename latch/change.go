@@ -38,6 +38,9 @@ func (l *Latch) ArriveAndWait(ctx context.Context, id string) (*Latch, error) {
 func (l *Latch) following() *Latch {
 	header := l.handle.Header
 	header.Round = header.Round.Next()
+	if header.OpenEnded {
+		header.Count = record.UnknownCount
+	}
 	return l.driver.newLatch(l.handle.Name, header)
 }
 

@@ -99,8 +99,9 @@ type Info struct {
 	Count    int // the total, or -1 before Expect
 	Arrived  int
 	Named    bool
-	Open     bool  // it has reached zero
-	Err      error // why it has failed
+	Open     bool   // it has reached zero
+	Err      error  // why it has failed
+	Reason   string // given to Abort
 	TTL      time.Duration
 	Deadline time.Time // or zero
 }
@@ -128,10 +129,10 @@ func List(ctx context.Context, g *node.Group) iter.Seq2[Info, error] {
 		if err != nil {
 			return nil, wrap(name, err)
 		}
+		v = v.After(timeCheck(group, &v))
 		if !v.Exists() || v.Outcome == record.Deleted {
 			return nil, nil //nolint:nilnil // List skips it
 		}
-		v = v.After(deadlineCheck(group, &v))
 		return describe(group, name, &v), nil
 	})
 }
@@ -144,7 +145,11 @@ func describe(g *quorum.Group, name string, v *register.View) *Info {
 		Named:   v.Named,
 		Open:    v.OutcomeOf(v.Round) == record.Opened,
 		Err:     failure(v, v.Round),
+		Reason:  v.ReasonFor(v.Round),
 		TTL:     v.TTL,
+	}
+	if info.Open {
+		info.Arrived = v.Count // Resolve stores no arrival
 	}
 	info.Scope, info.Name = scope.Split(name)
 	if v.Count == record.UnknownCount {

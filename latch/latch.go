@@ -6,6 +6,7 @@
 //
 // [NewNamed] makes a latch that knows who is missing, [NewOpen] one whose size
 // is told later, and [Latch.ArriveAndWait] turns any latch into a cyclic barrier.
+// [Latch.Resolve] hands the waiters a result, and [Latch.Progress] follows the arrivals.
 package latch
 
 import (
@@ -63,6 +64,13 @@ type Latch struct {
 	err      error
 	left     int                  // at most so many arrivals are to come
 	toRepeat []*scheduler.Arrival // of count-downs that failed, and may have counted
+	result   *string              // or nil
+	reason   string               // of an Abort
+
+	// These are for Progress.
+	count   int           // the total, or record.UnknownCount
+	arrived int           // at least
+	changed chan struct{} // or nil; closed at the next change of those, or at the outcome
 }
 
 func (d *driver) newLatch(name string, header record.Header) *Latch {
@@ -72,6 +80,7 @@ func (d *driver) newLatch(name string, header record.Header) *Latch {
 		done:   make(chan struct{}),
 		failed: make(chan struct{}),
 		left:   header.Count,
+		count:  header.Count,
 	}
 }
 
@@ -146,10 +155,29 @@ func (l *Latch) state() (finished bool, err error) {
 
 // update takes in what the scheduler says about the handle's round.
 func (l *Latch) update(u scheduler.Update) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.finished {
+		return
+	}
+	if u.View != nil {
+		l.learnLocked(u.View)
+	}
 	if u.Final() {
-		l.finish(cmp.Or(u.Err, errorOf(u.Outcome, u.Reason)))
+		l.reason = u.Reason
+		l.finishLocked(cmp.Or(u.Err, errorOf(u.Outcome, u.Reason)))
 	} else {
-		l.lowerLeft(u.Left)
+		l.left = min(l.left, max(0, u.Left))
+	}
+}
+
+// learnLocked takes from a view what it shows of the handle's round.
+func (l *Latch) learnLocked(v *register.View) {
+	if v.Round == l.handle.Round {
+		l.noteProgressLocked(v.Count, v.Arrived)
+	}
+	if value, ok := v.ResultFor(l.handle.Round); ok {
+		l.result = new(value)
 	}
 }
 
@@ -160,6 +188,11 @@ func (l *Latch) finish(err error) (first bool) {
 	if l.finished {
 		return false
 	}
+	l.finishLocked(err)
+	return true
+}
+
+func (l *Latch) finishLocked(err error) {
 	l.finished = true
 	l.err = l.wrap(err)
 	if err == nil {
@@ -167,14 +200,18 @@ func (l *Latch) finish(err error) (first bool) {
 	} else {
 		close(l.failed)
 	}
-	return true
+	l.announceChangeLocked()
 }
 
-// lowerLeft takes in that at most left arrivals are to come.
+// lowerLeft takes in that, after a count-down of this handle, at most left arrivals are to come.
 func (l *Latch) lowerLeft(left int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.left = min(l.left, max(0, left))
+	totalIsKnown := l.count != record.UnknownCount
+	if totalIsKnown && left > 0 { // the last arrival shows as the outcome
+		l.noteProgressLocked(l.count, l.count-left)
+	}
 }
 
 // leftAtMost counts down from record.UnknownCount while the total is not known.

@@ -3,6 +3,7 @@ package latch
 import (
 	"context"
 
+	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/latch/scheduler"
@@ -36,26 +37,34 @@ func (d *driver) startChange(op *scheduler.Change) context.CancelFunc {
 	})
 }
 
-// combine returns the edit that applies those of the requests in turn, and fails a round
-// whose deadline has passed. It leaves out those whose callers have left by the time that it runs.
+// combine returns the edit that applies those of the requests in turn, between
+// two runs of timeCheck. It leaves out those whose callers have left by the time that it runs.
 func (d *driver) combine(edits []*request) register.Edit {
 	return func(v register.View) record.Header {
-		checkDeadline := deadlineCheck(d.group, &v)
-		v = v.After(checkDeadline)
+		checkTime := timeCheck(d.group, &v)
+		v = v.After(checkTime)
 		for _, r := range edits {
 			if !r.abandoned() {
 				v = v.After(r.edit)
 			}
 		}
-		return v.After(checkDeadline).Header
+		return v.After(checkTime).Header
 	}
 }
 
-// deadlineCheck fails a round whose deadline has passed by the median of the nodes'
-// clocks. That is an estimate, which a jump of our own clock can spoil, so a node
-// must also have shown such a time.
-func deadlineCheck(g *quorum.Group, v *register.View) register.Edit {
-	return register.FailIfPastDeadline(min(v.Now, g.NodeTime(g.Clock.Now())))
+// timeCheck fails a round whose deadline has passed, and deletes a latch whose result has expired.
+func timeCheck(g *quorum.Group, v *register.View) register.Edit {
+	now := nodeTime(g, v)
+	return func(v register.View) record.Header {
+		v = v.After(register.FailIfPastDeadline(now))
+		return v.After(register.DeleteIfResultExpired(now, leasesPerTTL*g.Lease)).Header
+	}
+}
+
+// nodeTime returns the median of the nodes' clocks. That is an estimate, which a jump of
+// our own clock can spoil, so a node must also have shown such a time.
+func nodeTime(g *quorum.Group, v *register.View) clock.NodeTime {
+	return min(v.Now, g.NodeTime(g.Clock.Now()))
 }
 
 func (d *driver) apply(ctx context.Context, name string, change register.Change, wantsSample bool) scheduler.Result {

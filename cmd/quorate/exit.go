@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/cmd/quorate/internal/job"
 	"github.com/quorate/quorate/latch"
 	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/recipe/once"
 	"github.com/quorate/quorate/rwlock"
 )
 
@@ -41,7 +42,7 @@ var exitCodes = []struct {
 	{code: exitConfig, causes: []error{node.ErrConfig}},
 	{code: exitLatch, causes: []error{
 		latch.ErrNotFound, latch.ErrCountMismatch, latch.ErrUnknownID, latch.ErrExpired,
-		latch.ErrReset, latch.ErrAborted, latch.ErrDeleted, latch.ErrDeadline,
+		latch.ErrReset, latch.ErrAborted, latch.ErrDeleted, latch.ErrDeadline, once.ErrFailed,
 	}},
 	{code: exitNoQuorum, causes: []error{node.ErrNoQuorum}},
 	{code: exitBusy, causes: []error{rwlock.ErrBusy, context.DeadlineExceeded}},

@@ -86,7 +86,7 @@ func (f createFlags) parse(args []string) (plan latchPlan, err error) {
 		return latchPlan{}, err
 	}
 
-	ttl, err := parseTTL(f.ttl)
+	ttl, err := parseTTL("--ttl", f.ttl)
 	if err != nil {
 		return latchPlan{}, err
 	}
@@ -128,13 +128,13 @@ func parseIDs(lists []string) ([]string, error) {
 	return ids, nil
 }
 
-func parseTTL(text string) (time.Duration, error) {
-	if strings.EqualFold(text, "forever") {
+func parseTTL(flag, text string) (time.Duration, error) {
+	if strings.EqualFold(strings.TrimSpace(text), "forever") {
 		return latch.Forever, nil
 	}
 	ttl, err := parseTime(text)
 	if err != nil || ttl < minTTL {
-		return 0, usagef("--ttl must be a TIME of at least %s (90s, 48h) or \"forever\", not %q", minTTL, text)
+		return 0, usagef("%s must be a TIME of at least %s (90s, 48h) or \"forever\", not %q", flag, minTTL, text)
 	}
 	return ttl, nil
 }

@@ -126,7 +126,7 @@ func (r *lockRun) parse(cmd *cobra.Command, args []string) error {
 	case hasScript:
 		r.argv = job.Shell(r.script)
 	case len(r.argv) == 0:
-		return usagef("missing COMMAND: write quorate lock NAME -- COMMAND")
+		return usagef("missing COMMAND: write %s NAME -- COMMAND", cmd.CommandPath())
 	}
 	return checkLength("NAME", r.name)
 }

@@ -65,7 +65,7 @@ Exit codes:
   65   the latch failed or is missing   126  command cannot be run
   69   no quorum                        127  command not found
   70   any other error                  128+N  ended by signal N
-Otherwise, lock exits with its command's code.`,
+Otherwise, lock and once exit with their command's code.`,
 		Example: `  export QUORATE_ADDRS=redis1,redis2,redis3
   quorate init                              # once, when the nodes are new
 
@@ -87,6 +87,7 @@ Otherwise, lock exits with its command's code.`,
 	withSubcommands(root,
 		initCommand(s),
 		lockCommand(s),
+		onceCommand(s),
 		latchCommand(s),
 		statusCommand(s),
 		listCommand(s),

@@ -1,4 +1,4 @@
-// Cache lets many readers find a value missing, and only one refresh it.
+// Cache lets many readers want a value at once, and only one load it.
 //
 //	QUORATE_ADDRS=host1,host2,host3 go run ./examples/cache
 package main
@@ -10,16 +10,13 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quorate/quorate/node"
-	"github.com/quorate/quorate/rwlock"
+	"github.com/quorate/quorate/recipe/once"
 )
-
-// cache stands for a store that all processes share.
-var cache sync.Map
 
 func main() {
 	if err := run(context.Background()); err != nil {
@@ -40,9 +37,11 @@ func run(ctx context.Context) error {
 	readers, ctx := errgroup.WithContext(ctx)
 	for range 5 {
 		readers.Go(func() error {
-			value, err := get(ctx, group, "prices")
+			// For a minute, every process gets this value. If the load fails, all who
+			// waited for it get its error, and do not each try again.
+			prices, err := once.Do(ctx, group, "cache/prices", time.Minute, loadPrices)
 			if err == nil {
-				fmt.Println("read", value)
+				fmt.Printf("read %s\n", prices)
 			}
 			return err
 		})
@@ -50,26 +49,8 @@ func run(ctx context.Context) error {
 	return readers.Wait()
 }
 
-func get(ctx context.Context, group *node.Group, key string) (value any, err error) {
-	lock := rwlock.New(group, "cache/"+key)
-	var found bool
-	err = lock.RDo(ctx, func(context.Context) error {
-		value, found = cache.Load(key)
-		return nil
-	})
-	if err != nil || found {
-		return value, err
-	}
-
-	err = lock.Do(ctx, func(context.Context) error {
-		// Somebody else may have refreshed it while this call waited.
-		value, found = cache.Load(key)
-		if !found {
-			fmt.Println("refreshing", key)
-			value = "today's " + key
-			cache.Store(key, value)
-		}
-		return nil
-	})
-	return value, err
+// loadPrices stands for a slow query.
+func loadPrices(context.Context) ([]byte, error) {
+	fmt.Println("refreshing prices")
+	return []byte("today's prices"), nil
 }

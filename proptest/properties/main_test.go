@@ -70,6 +70,7 @@ var properties = []property{
 	{"rival-creators", rivalCreatorsProperty, shares{3: 3}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
 
 	{"doall", doAllProperty, shares{1: 1, 3: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
+	{"once", onceProperty, shares{1: 1, 3: 2, 5: 1}, proptest.Options{MoreFaults: allFaults}},
 	{"semaphore", semaphoreProperty, shares{1: 1, 3: 2, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
 
 	{"many-groups", manyGroupsProperty, shares{1: 1, 3: 1}, proptest.Options{MoreFaults: allFaults, Configure: drawLease, Clients: 8, MaxFaults: 20}},

@@ -28,6 +28,12 @@ func drawHeader(t *rapid.T) Header {
 		Outcome: rapid.OneOf(rapid.Just(Running), anyOutcome).Draw(t, "outcome"),
 		Reason:  anyText.Draw(t, "reason"), ReasonOf: anyNumber.Draw(t, "reason of"),
 	}
+	if rapid.Bool().Draw(t, "resolved") {
+		h.Result = Result{
+			Exists: true, Of: anyNumber.Draw(t, "result of"),
+			Value: anyText.Draw(t, "result"), Until: clock.NodeTime(anyNumber.Draw(t, "until")),
+		}
+	}
 	for _, id := range rapid.SliceOfN(anyText, 0, 3).Draw(t, "expected ids") {
 		h.Expected = h.Expected.With(Named(id))
 	}

@@ -56,7 +56,19 @@ type Header struct {
 	Past       History
 	Reason     string // why the round numbered ReasonOf was aborted
 	ReasonOf   uint64
+	Result     Result // of the last round that was resolved
 }
+
+// A Result is the value with which a round was opened. The zero Result means that there is none.
+type Result struct {
+	Exists bool
+	Of     uint64 // the round's number
+	Value  string
+	Until  clock.NodeTime // when the latch is to be deleted, or zero
+}
+
+// resultPrefix starts a header's result, if it has one. No History starts so.
+const resultPrefix = "="
 
 // Exists reports whether h describes a latch.
 func (h *Header) Exists() bool { return h.Round.Generation != 0 }
@@ -101,6 +113,13 @@ func (h *Header) encode() string {
 	number(h.ReasonOf)
 	field(script.Flag(h.OpenEnded))
 	field(script.Flag(h.Named))
+	if h.Result.Exists {
+		text = append(text, resultPrefix...)
+		number(h.Result.Of)
+		number(uint64(h.Result.Until))
+		number(uint64(len(h.Result.Value)))
+		text = append(text, h.Result.Value...)
+	}
 	field(string(h.Past))
 	field(h.Reason)
 	return string(script.AppendHex(text, uint64(crc32.ChecksumIEEE(text)), checksumSize))
@@ -137,6 +156,12 @@ func scanHeader(s *script.Scanner) (h Header) {
 	h.ReasonOf = uint64(s.Number(' '))
 	h.OpenEnded = s.Flag(' ')
 	h.Named = s.Flag(' ')
+	if s.Skip(resultPrefix) {
+		h.Result.Exists = true
+		h.Result.Of = uint64(s.Number(' '))
+		h.Result.Until = clock.NodeTime(s.Number(' '))
+		h.Result.Value = scanSized(s)
+	}
 	h.Past = History(s.Until(' '))
 	h.Reason = s.Take(len(s.Rest) - len(" ") - checksumSize)
 	s.Take(len(" "))

@@ -40,6 +40,15 @@ func (v *View) ReasonFor(round record.Round) string {
 	return v.Reason
 }
 
+// ResultFor returns round's result, if it has one and that is still kept.
+func (v *View) ResultFor(round record.Round) (value string, ok bool) {
+	sameLatch := v.Round.Generation == round.Generation
+	if sameLatch && v.Result.Exists && v.Result.Of == round.Number {
+		return v.Result.Value, true
+	}
+	return "", false
+}
+
 // An Edit computes the header that should follow a view. It may run many times,
 // and may be shown its own earlier result.
 type Edit func(View) record.Header
@@ -72,6 +81,7 @@ func Create(spec record.Header, random func() uint64) Edit {
 			made.Past = next.Past
 			made.Reason = next.Reason
 			made.ReasonOf = next.ReasonOf
+			made.Result = next.Result
 		default:
 			return v.Header
 		}
@@ -87,6 +97,37 @@ func Abort(round record.Round, reason string) Edit {
 			v.Outcome = record.Aborted
 			v.Reason = reason
 			v.ReasonOf = round.Number
+		}
+		return v.Header
+	}
+}
+
+// Resolve opens round with a result, unless it has an outcome. If keep is not zero, the
+// latch lives for that long from now, and DeleteIfResultExpired then ends it.
+func Resolve(round record.Round, value string, now clock.NodeTime, keep time.Duration) Edit {
+	return func(v View) record.Header {
+		// Rule: latch/first-result-stays
+		if v.OutcomeOf(round) != record.Running {
+			return v.Header
+		}
+		v.Outcome = record.Opened
+		v.Result = record.Result{Exists: true, Of: round.Number, Value: value}
+		if keep != 0 {
+			v.Result.Until = now.Add(keep)
+			v.TTL = max(v.TTL, keep)
+		}
+		return v.Header
+	}
+}
+
+// DeleteIfResultExpired is Delete of a current round whose result has had its time at now.
+func DeleteIfResultExpired(now clock.NodeTime, ttl time.Duration) Edit {
+	return func(v View) record.Header {
+		_, resolved := v.ResultFor(v.Round)
+		expired := v.Result.Until != 0 && v.Result.Until <= now
+		// Rule: latch/result-expires
+		if resolved && expired {
+			return Delete(v.Round, ttl)(v)
 		}
 		return v.Header
 	}
@@ -156,6 +197,9 @@ func (v *View) next(cause record.Outcome) record.Header {
 	}
 	if h.Round.Number > h.ReasonOf+2 { // every reply carries it, so it goes once its waiters have had their chance
 		h.Reason = ""
+	}
+	if h.Round.Number > h.Result.Of+2 { // likewise
+		h.Result = record.Result{}
 	}
 	return h
 }

@@ -74,9 +74,10 @@ func emptied[T any](list []T) []T { return slices.Delete(list, 0, len(list)) }
 type Update struct {
 	Handle  *Handle
 	Outcome record.Outcome
-	Left    int    // how many arrivals are to come, at most
-	Reason  string // of an Abort
-	Err     error  // no outcome can ever be learned
+	Left    int            // how many arrivals are to come, at most
+	Reason  string         // of an Abort
+	Err     error          // no outcome can ever be learned
+	View    *register.View // from which it follows, if it comes from a read
 }
 
 // Final reports whether this is the handle's last update.

@@ -137,7 +137,13 @@ func (s *Scheduler) open(w *watch, round record.Round) {
 }
 
 func updateOf(h *Handle, v *register.View) Update {
-	return Update{Handle: h, Outcome: v.OutcomeOf(h.Round), Left: v.Count - v.Arrived, Reason: v.ReasonFor(h.Round)}
+	return Update{
+		Handle:  h,
+		Outcome: v.OutcomeOf(h.Round),
+		Left:    v.Count - v.Arrived,
+		Reason:  v.ReasonFor(h.Round),
+		View:    v,
+	}
 }
 
 // update is the only way to a handle.

@@ -45,6 +45,9 @@ func (h *history) nextHeader(header record.Header) *record.Header {
 		}
 	case h.oneIn(8):
 		header = record.Header{}
+	case h.oneIn(6):
+		header.Outcome = record.Opened
+		header.Result = record.Result{Exists: true, Of: header.Round.Number, Value: "\x00 | é\xff"}
 	case h.oneIn(3):
 		header.Outcome, header.Reason = record.Aborted, "50% | é\n"
 	default:

@@ -55,6 +55,22 @@ var latchMutants = []mutant{
 		edits: []edit{never()},
 	},
 	{
+		id:    "latch/first-result-stays",
+		rule:  "Only a running round takes a result.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "latch/result-expires",
+		rule:  "A latch is deleted once its result has had its time, however much it is used.",
+		edits: []edit{never()},
+	},
+	{
+		id:         "once/runner-reads-the-round",
+		rule:       "Whoever gets the lock reads the latch before it runs the function.",
+		edits:      []edit{replace("current(working, round)", "latch.Info{}, error(nil)")},
+		properties: []string{"once"},
+	},
+	{
 		id:         "latch/arrival-needs-settled-majority",
 		rule:       "An arrival counts only on a settled majority.",
 		edits:      []edit{replace("Settled(r, ballot)", "r.Accepted == ballot").using("ballot := candidate.Value.Accepted")},
