@@ -28,10 +28,11 @@ local function removeAll(key, groups)
   end
 end
 
--- Makes the sender watch the record's round, and reports whether it did not before.
+-- Makes the sender watch the record's round, and reports whether it did not before. A full
+-- node does so too: a watch is small, and the group would not know to ask again.
 function watchers.add(record)
   local key = keyOf(record.field)
-  if not key or batch.full then
+  if not key then
     return false
   end
   now = now or string.format('%.0f', batch.micros)
