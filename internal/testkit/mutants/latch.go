@@ -67,7 +67,7 @@ var latchMutants = []mutant{
 	{
 		id:         "once/runner-reads-the-round",
 		rule:       "Whoever gets the lock reads the latch before it runs the function.",
-		edits:      []edit{replace("info, err := current(working, round)", "info, err := round.Inspect(working); info.Open, info.Err = false, nil")},
+		edits:      []edit{replace("info.Open || info.Err != nil", "info.Open && info.Err != nil")},
 		properties: []string{"once"},
 	},
 	{
