@@ -166,8 +166,8 @@ func (d *driver) NextDispatch() clock.Time {
 	return clock.Never
 }
 
-// Shutdown has nothing to undo on the nodes, so Finish follows at once.
-func (d *driver) Shutdown(clock.Time)     {}
+// BeginClose has nothing to undo on the nodes, so Finish follows at once.
+func (d *driver) BeginClose(clock.Time)   {}
 func (d *driver) Drained(clock.Time) bool { return true }
 
 func (d *driver) Finish() {

@@ -122,7 +122,11 @@ func (l *Latch) Close() error {
 func (l *Latch) Wait(ctx context.Context) (err error) {
 	g := l.driver.group
 	began := g.Clock.Now()
-	defer func() { g.Hooks.LatchWaited(l.handle.Name, g.Clock.Now().Sub(began), err) }()
+	span := g.Hooks.LatchWaitStarted(ctx, l.handle.Name)
+	defer func() {
+		g.Hooks.End(span, err)
+		g.Hooks.LatchWaited(l.handle.Name, g.Clock.Now().Sub(began), err)
+	}()
 	finished, _ := l.state()
 	if finished {
 		ctx = context.WithoutCancel(ctx) // an outcome goes before the end of ctx
@@ -150,6 +154,9 @@ func (l *Latch) state() (finished bool, err error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if errors.Is(l.err, errShuttingDown) {
+		return false, nil
+	}
 	return l.finished, l.err
 }
 

@@ -1,6 +1,7 @@
 package latch
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/quorate/quorate/internal/latch/register"
@@ -27,7 +28,7 @@ type request struct {
 
 // ask runs a request, and waits for its result.
 func (d *driver) ask(ctx context.Context, r *request) error {
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), d.group.Admit(ctx)); err != nil {
 		return err
 	}
 	began := d.group.Clock.Now()
@@ -38,6 +39,9 @@ func (d *driver) ask(ctx context.Context, r *request) error {
 	}
 	select {
 	case <-r.answered:
+		if r.joined != nil && d.group.ShuttingDown() { // RefuseWaiters may have come before it
+			r.joined.finish(errShuttingDown)
+		}
 		editMayBeLeftOut := r.edit != nil && r.abandoned()
 		if !editMayBeLeftOut {
 			return r.result.Err

@@ -105,9 +105,9 @@ type Config struct {
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 
-// An Observer is a set of hooks for metrics, each of which may be nil. They are
-// called concurrently: on the goroutine whose call they report, or else from a
-// queue. So they should return quickly. A panic in one is logged, and does no harm.
+// An Observer is a set of hooks for metrics and traces, each of which may be nil.
+// They are called concurrently: on the goroutine whose call they report, or else from
+// a queue. So they should return quickly. A panic in one is logged, and does no harm.
 type Observer struct {
 	// LockWaited is called when an attempt to take a lock ends, with its error.
 	LockWaited func(name string, write bool, waited time.Duration, err error)
@@ -119,6 +119,15 @@ type Observer struct {
 	// NodeChanged is called when a node enters service, with a nil error, and
 	// when it leaves service or the reason for that changes.
 	NodeChanged func(addr string, err error)
+
+	// LockWaitStarted is called when an attempt to take a lock starts, with the
+	// caller's context. Unless end is nil, it is called once, as LockWaited is.
+	LockWaitStarted func(ctx context.Context, name string, write bool) (end func(error))
+	// LeaseStarted is the same for a lease, and end is called as LeaseEnded is. It
+	// returns ctx, or ctx with further values, from which the holder's contexts come.
+	LeaseStarted func(ctx context.Context, name string, write bool) (_ context.Context, end func(error))
+	// LatchWaitStarted is the same for a latch's Wait.
+	LatchWaitStarted func(ctx context.Context, name string) (end func(error))
 }
 
 // applyDefaults checks c and fills in its defaults, except for the lease.

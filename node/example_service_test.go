@@ -9,6 +9,7 @@ import (
 
 	"github.com/quorate/quorate/internal/testkit/embedded"
 	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/rwlock"
 )
 
 func ExampleConfig_waitForQuorum() {
@@ -46,4 +47,34 @@ func ExampleGroup_Ready() {
 	// Output:
 	// ready: true
 	// closed: true
+}
+
+func ExampleGroup_Shutdown() {
+	servers := embedded.NewCluster(3)
+	defer servers.Close()
+	ctx := context.Background()
+	cfg := node.Config{Addrs: servers.Addrs(), Dial: servers.Dial}
+	declare(ctx, cfg)
+	g, err := node.Connect(ctx, cfg)
+	if err != nil {
+		log.Panic(err)
+	}
+
+	lease, err := rwlock.New(g, "invoices").Lock(ctx)
+	if err != nil {
+		log.Panic(err)
+	}
+	go func() {
+		defer lease.Unlock(ctx) //nolint:errcheck // the work is done by then
+		time.Sleep(50 * time.Millisecond)
+		fmt.Println("finished under the lock:", lease.Err() == nil)
+	}()
+
+	// On SIGTERM. Give it less time than the orchestrator gives the process.
+	stopping, cancel := context.WithTimeout(ctx, 25*time.Second)
+	defer cancel()
+	fmt.Println("shut down:", g.Shutdown(stopping))
+	// Output:
+	// finished under the lock: true
+	// shut down: <nil>
 }

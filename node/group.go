@@ -29,7 +29,8 @@ var (
 	// ErrNoQuorum means that too few nodes answer, or can be trusted. The
 	// error's text gives each node's cause.
 	ErrNoQuorum = errs.ErrNoQuorum
-	// ErrClosed means that the group, or a latch's handle, has been closed.
+	// ErrClosed means that the group is shutting down, or that it or a latch's
+	// handle has been closed.
 	ErrClosed = errs.ErrClosed
 	// ErrConfig means that trying again will not help: a setting, an argument, a
 	// password or a permission is wrong. The error's text says what to change.
@@ -61,7 +62,8 @@ type Group struct {
 	connected atomic.Bool // Connect has returned it
 
 	subscribers sync.WaitGroup
-	closing     sync.Once
+	closing     atomic.Bool
+	closed      chan struct{}
 }
 
 // Connect returns a group once a majority of the nodes has answered. The context
@@ -120,6 +122,7 @@ func newGroup(cfg *Config, isInit bool) (*Group, error) {
 		borrows:      len(cfg.Clients) > 0,
 		lifetime:     lifetime,
 		cancel:       cancel,
+		closed:       make(chan struct{}),
 
 		assumeNoRollback: cfg.AssumeNoRollback,
 	}
@@ -228,15 +231,22 @@ func (g *Group) Lease() time.Duration { return g.inner.Lease }
 // answers, and otherwise within about a second. A group that has only just
 // connected first does its share of any maintenance that is due, which may also take
 // a second, or several with distant nodes. A second Close does nothing.
+//
+// A rival may enter while a holder is still at work. [Group.Shutdown] waits for it.
 func (g *Group) Close() error {
-	g.closing.Do(func() {
-		var maintenance sync.WaitGroup
-		maintenance.Go(g.membership.StopMaintenance)
-		g.inner.CloseCoordinators()
-		maintenance.Wait()
-		g.flush()
-		g.disconnect()
-	})
+	// Not a sync.Once: while a second caller waits for its mutex, time stands still in a synctest bubble.
+	closingBefore := g.closing.Swap(true)
+	if closingBefore {
+		<-g.closed
+		return nil
+	}
+	defer close(g.closed)
+	var maintenance sync.WaitGroup
+	maintenance.Go(g.membership.StopMaintenance)
+	g.inner.CloseCoordinators()
+	maintenance.Wait()
+	g.flush()
+	g.disconnect()
 	return nil
 }
 

@@ -147,3 +147,27 @@ func TestObserverSeesANodeLeaveAndRejoin(t *testing.T) {
 		changes.awaitLast(t, "<nil>")
 	})
 }
+
+func TestG8StartedHooksThatMisbehaveCostNoLease(t *testing.T) {
+	panicAtTheEnd := func(error) { panic("a bug") }
+	inBubbles(t, map[string]node.Observer{
+		"panic at the start": {
+			LockWaitStarted:  func(context.Context, string, bool) func(error) { panic("a bug") },
+			LeaseStarted:     func(context.Context, string, bool) (context.Context, func(error)) { panic("a bug") },
+			LatchWaitStarted: func(context.Context, string) func(error) { panic("a bug") },
+		},
+		"no context, and a panic at the end": {
+			LockWaitStarted:  func(context.Context, string, bool) func(error) { return panicAtTheEnd },
+			LeaseStarted:     func(context.Context, string, bool) (context.Context, func(error)) { return nil, panicAtTheEnd },
+			LatchWaitStarted: func(context.Context, string) func(error) { return panicAtTheEnd },
+		},
+	}, func(t *testing.T, observer node.Observer) {
+		ctx := site.Context(t)
+		var records logbook
+		s := site.New(t, site.Options{Nodes: 1})
+		g := s.Join(records.attach, func(cfg *node.Config) { cfg.Observer = observer }).Group
+		site.Must(t, rwlock.New(g, "name").Do(ctx, site.Value(latch.New(ctx, g, "open", 0))(t).Wait))
+		site.Must(t, tryCycle(ctx, g, "name"))
+		records.awaitRecord(t, "observer has panicked")
+	})
+}

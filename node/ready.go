@@ -3,12 +3,13 @@ package node
 import "github.com/quorate/quorate/internal/quorum"
 
 // Ready returns nil while a majority of the nodes is in service, and otherwise
-// [ErrNoQuorum] with each node's cause, or [ErrClosed].
+// [ErrNoQuorum] with each node's cause. From the start of [Group.Shutdown] it
+// returns [ErrClosed].
 //
 // It answers from memory and never waits, so it suits a readiness probe. Even an
 // idle group learns within seconds that a node is dead or hung.
 func (g *Group) Ready() error {
-	if g.lifetime.Err() != nil {
+	if g.inner.ShuttingDown() || g.closing.Load() {
 		return ErrClosed
 	}
 	causes := make([]error, len(g.nodes))

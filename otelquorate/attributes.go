@@ -12,9 +12,14 @@ import (
 )
 
 const (
-	modeKey    attribute.Key = "quorate.lock.mode"
-	outcomeKey attribute.Key = "quorate.outcome"
+	modeKey      attribute.Key = "quorate.lock.mode"
+	nameKey      attribute.Key = "quorate.name"
+	outcomeKey   attribute.Key = "quorate.outcome"
+	errorTypeKey attribute.Key = "error.type"
 )
+
+// otherErrorType is OpenTelemetry's error.type for an error that has no name.
+const otherErrorType = "_OTHER"
 
 // outcomes is ordered, because an error may match several: a wait that ran out
 // for want of a quorum is no_quorum, not timeout.
@@ -22,7 +27,6 @@ var outcomes = []struct {
 	err  error
 	name string
 }{
-	{err: nil, name: "ok"},
 	{err: node.ErrClosed, name: "closed"},
 	{err: rwlock.ErrLost, name: "lost"},
 	{err: node.ErrConfig, name: "config"},
@@ -37,14 +41,18 @@ var outcomes = []struct {
 	{err: context.Canceled, name: "canceled"},
 }
 
-// outcome never uses an error's text, which holds names and addresses.
-func outcome(err error) attribute.KeyValue {
+// result says how a wait or a hold has ended. It never uses an error's text, which
+// holds names and addresses.
+func result(err error) []attribute.KeyValue {
+	if err == nil {
+		return []attribute.KeyValue{outcomeKey.String("ok")}
+	}
 	for _, o := range outcomes {
 		if errors.Is(err, o.err) {
-			return outcomeKey.String(o.name)
+			return []attribute.KeyValue{outcomeKey.String(o.name), errorTypeKey.String(o.name)}
 		}
 	}
-	return outcomeKey.String("error")
+	return []attribute.KeyValue{outcomeKey.String("error"), errorTypeKey.String(otherErrorType)}
 }
 
 func mode(write bool) attribute.KeyValue {

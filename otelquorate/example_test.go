@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"log"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/quorate/quorate/internal/testkit/embedded"
 	"github.com/quorate/quorate/node"
@@ -50,4 +53,38 @@ func ExampleNewObserver() {
 	// Unordered output:
 	// quorate.lock.wait.duration quorate.lock.mode=write,quorate.outcome=ok 1
 	// quorate.lock.hold.duration quorate.lock.mode=write,quorate.outcome=ok 1
+}
+
+func ExampleNewObserver_spans() {
+	ctx := context.Background()
+	nodes := embedded.NewCluster(3)
+	defer nodes.Close()
+	observer, err := otelquorate.NewObserver(otel.GetMeterProvider())
+	if err != nil {
+		log.Panic(err)
+	}
+	cfg := node.Config{Addrs: nodes.Addrs(), Dial: nodes.Dial, Observer: observer}
+	if err := node.Init(ctx, cfg); err != nil { // once, as the nodes are new
+		log.Panic(err)
+	}
+	group, err := node.Connect(ctx, cfg)
+	if err != nil {
+		log.Panic(err)
+	}
+	defer group.Close()
+
+	exporter := tracetest.NewInMemoryExporter() // in a program, its own
+	ctx, request := trace.NewTracerProvider(trace.WithSyncer(exporter)).Tracer("shop").Start(ctx, "checkout")
+	if err := rwlock.New(group, "cart/7").Do(ctx, func(context.Context) error { return nil }); err != nil {
+		log.Panic(err)
+	}
+	request.End()
+
+	for _, span := range exporter.GetSpans() {
+		fmt.Println(span.Name, span.ChildSpanCount)
+	}
+	// Output:
+	// quorate.lock.wait 0
+	// quorate.lock.hold 0
+	// checkout 2
 }

@@ -1,4 +1,5 @@
-// Package otelquorate reports what a quorate group does as OpenTelemetry metrics.
+// Package otelquorate reports what a quorate group does as OpenTelemetry metrics
+// and spans.
 //
 //	quorate.lock.wait.duration    histogram, s   quorate.lock.mode, quorate.outcome
 //	quorate.lock.hold.duration    histogram, s   quorate.lock.mode, quorate.outcome
@@ -9,7 +10,13 @@
 // The mode is read or write. The outcome is ok, or one of closed, lost,
 // config, no_quorum, busy, deadline, aborted, expired, reset, deleted, timeout,
 // canceled and error. A lease that ends because its group is closed does not
-// count as lost.
+// count as lost. Beside an outcome other than ok stands error.type, with the same
+// value, or _OTHER for error.
+//
+// The spans are quorate.lock.wait, quorate.lock.hold and quorate.latch.wait. They
+// have the histograms' attributes, and the whole name as quorate.name. Each is a
+// child of the span in the caller's context, and made by that span's provider.
+// Spans that a holder starts from its lease's context are children of the hold.
 package otelquorate
 
 import (
@@ -20,16 +27,17 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/quorate/quorate/node"
 )
 
 const scope = "github.com/quorate/quorate/otelquorate"
 
-// An Option changes how measurements are labelled.
+// An Option changes what is recorded.
 type Option func(*recorder)
 
-// WithNames adds the attribute quorate.name, with the value that label returns
+// WithNames adds quorate.name to the metrics, with the value that label returns
 // for the name of a lock or latch. Each value makes new time series, so label
 // should map names to a small set of valid UTF-8 strings. It must be safe for
 // concurrent use, and must not block.
@@ -37,8 +45,8 @@ func WithNames(label func(name string) string) Option {
 	return func(r *recorder) { r.label = label }
 }
 
-// WithAttributes adds attributes to every measurement, for example to tell the
-// groups of one process apart.
+// WithAttributes adds attributes to every measurement and span, for example to tell
+// the groups of one process apart.
 func WithAttributes(attributes ...attribute.KeyValue) Option {
 	return func(r *recorder) { r.common = append(r.common, attributes...) }
 }
@@ -70,6 +78,10 @@ func NewObserver(provider metric.MeterProvider, options ...Option) (node.Observe
 		LeaseEnded:  r.leaseEnded,
 		LatchWaited: r.latchWaited,
 		NodeChanged: r.nodeChanged,
+
+		LockWaitStarted:  r.lockWaitStarted,
+		LeaseStarted:     r.leaseStarted,
+		LatchWaitStarted: r.latchWaitStarted,
 	}, nil
 }
 
@@ -87,6 +99,7 @@ func durations(meter metric.Meter, name, description string) (metric.Float64Hist
 type recorder struct {
 	label  func(name string) string // nil unless names are wanted
 	common []attribute.KeyValue
+	tracer trace.Tracer // nil unless one was chosen
 
 	lockWait, lockHold, latchWait metric.Float64Histogram
 	lost                          metric.Int64Counter
@@ -94,18 +107,18 @@ type recorder struct {
 }
 
 func (r *recorder) lockWaited(name string, write bool, waited time.Duration, err error) {
-	r.lockWait.Record(context.Background(), waited.Seconds(), r.about(name, mode(write), outcome(err)))
+	r.lockWait.Record(context.Background(), waited.Seconds(), r.about(name, append(result(err), mode(write))...))
 }
 
 func (r *recorder) leaseEnded(name string, write bool, held time.Duration, err error) {
-	r.lockHold.Record(context.Background(), held.Seconds(), r.about(name, mode(write), outcome(err)))
+	r.lockHold.Record(context.Background(), held.Seconds(), r.about(name, append(result(err), mode(write))...))
 	if err != nil && !errors.Is(err, node.ErrClosed) {
 		r.lost.Add(context.Background(), 1, r.about(name, mode(write)))
 	}
 }
 
 func (r *recorder) latchWaited(name string, waited time.Duration, err error) {
-	r.latchWait.Record(context.Background(), waited.Seconds(), r.about(name, outcome(err)))
+	r.latchWait.Record(context.Background(), waited.Seconds(), r.about(name, result(err)...))
 }
 
 func (r *recorder) nodeChanged(addr string, err error) {
@@ -119,7 +132,7 @@ func (r *recorder) nodeChanged(addr string, err error) {
 // about labels a measurement of one lock or latch.
 func (r *recorder) about(name string, attributes ...attribute.KeyValue) metric.MeasurementOption {
 	if r.label != nil {
-		attributes = append(attributes, attribute.String("quorate.name", r.label(name)))
+		attributes = append(attributes, nameKey.String(r.label(name)))
 	}
 	return r.with(attributes...)
 }

@@ -88,10 +88,10 @@ func TestNamesAreNotLabelsByDefault(t *testing.T) {
 		observer.LatchWaited(name, 3*time.Second, errors.New("about "+name))
 	}
 	collect().mustEqual(t, series{
-		"lock.wait.duration lock.mode=write,outcome=ok":  2,
-		"lock.hold.duration lock.mode=read,outcome=lost": 4,
-		"lock.lost lock.mode=read":                       2,
-		"latch.wait.duration outcome=error":              6,
+		"lock.wait.duration lock.mode=write,outcome=ok":                  2,
+		"lock.hold.duration error.type=lost,lock.mode=read,outcome=lost": 4,
+		"lock.lost lock.mode=read":                                       2,
+		"latch.wait.duration error.type=_OTHER,outcome=error":            6,
 	})
 }
 
@@ -122,14 +122,14 @@ func TestOutcomeIsTheMostTellingMatch(t *testing.T) {
 	} {
 		observer, collect := observe(t)
 		observer.LatchWaited("job", time.Second, fmt.Errorf("job: %w", err))
-		collect().mustEqual(t, series{"latch.wait.duration outcome=" + want: 1})
+		collect().mustEqual(t, series{"latch.wait.duration error.type=" + want + ",outcome=" + want: 1})
 	}
 }
 
 func TestClosingAGroupLosesNoLease(t *testing.T) {
 	observer, collect := observe(t)
 	observer.LeaseEnded("report", true, time.Second, errors.Join(rwlock.ErrLost, node.ErrClosed))
-	collect().mustEqual(t, series{"lock.hold.duration lock.mode=write,outcome=closed": 1})
+	collect().mustEqual(t, series{"lock.hold.duration error.type=closed,lock.mode=write,outcome=closed": 1})
 }
 
 func TestNilProviderIsRefused(t *testing.T) {
@@ -173,10 +173,10 @@ func TestAGroupReportsWaitsHoldsLossesAndNodes(t *testing.T) {
 
 		got := collect()
 		got.mustHave(t, "lock.wait.duration lock.mode=write,outcome=ok", 0, 1)
-		got.mustHave(t, "lock.wait.duration lock.mode=write,outcome=busy", 0, 1)
-		got.mustHave(t, "latch.wait.duration outcome=timeout", 2, 3)
+		got.mustHave(t, "lock.wait.duration error.type=busy,lock.mode=write,outcome=busy", 0, 1)
+		got.mustHave(t, "latch.wait.duration error.type=timeout,outcome=timeout", 2, 3)
 		got.mustHave(t, "lock.hold.duration lock.mode=write,outcome=ok", 2, 3)
-		got.mustHave(t, "lock.hold.duration lock.mode=read,outcome=lost", 0, 1)
+		got.mustHave(t, "lock.hold.duration error.type=lost,lock.mode=read,outcome=lost", 0, 1)
 		got.mustHave(t, "lock.lost lock.mode=read", 1, 1)
 		for i, want := range []float64{0, 0, 1} {
 			got.mustHave(t, "node.in_service node="+cluster.Addrs()[i], want, want)

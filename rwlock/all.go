@@ -77,7 +77,7 @@ func (all *multiLock) doFrom(ctx context.Context, i int) error {
 		if err != nil {
 			return err
 		}
-		return lease.Do(ctx, func(ctx context.Context) error { return all.doFrom(ctx, i+1) })
+		return lease.Do(lease.parent, func(ctx context.Context) error { return all.doFrom(ctx, i+1) })
 	}
 	if err := ctx.Err(); err != nil {
 		return err

@@ -1,13 +1,15 @@
 package rwlock
 
-import "context"
+import (
+	"context"
 
-type leaseKey struct{}
+	"github.com/quorate/quorate/internal/quorum"
+)
 
 // FromContext returns the innermost lease from whose context ctx is derived. The
 // context that Do and RDo pass to their function is such a one.
 func FromContext(ctx context.Context) (*Lease, bool) {
-	l, ok := ctx.Value(leaseKey{}).(*Lease)
+	l, ok := ctx.Value(quorum.LeaseKey{}).(*Lease)
 	return l, ok
 }
 
@@ -37,7 +39,7 @@ func (c *leaseContext) Done() <-chan struct{} { return c.done }
 
 func (c *leaseContext) Value(key any) any {
 	switch {
-	case key == leaseKey{}:
+	case key == quorum.LeaseKey{}:
 		return c.lease
 	case c.key != nil && key == c.key:
 		return c.value

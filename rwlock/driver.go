@@ -204,7 +204,7 @@ func (d *driver) NextTick(now clock.Time) clock.Time {
 	return min(d.core.NextTick(), now.Add(maxTickInterval))
 }
 
-func (d *driver) Shutdown(now clock.Time) {
+func (d *driver) BeginClose(now clock.Time) {
 	d.core.Shutdown(now)
 	d.core.NotifyCallers(now)
 }

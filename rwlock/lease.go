@@ -105,6 +105,7 @@ func (l *Lease) unlock(ctx context.Context, failFast bool) error {
 		return loss
 	case wasLast:
 		if reportedAt != 0 { // deferred, so that nothing in the hook can hold up the release
+			defer s.driver.group.Hooks.End(s.span, nil)
 			defer s.driver.group.Hooks.LeaseUnlocked(s.request.Name, firstWrites, now.Sub(reportedAt))
 		}
 		err = s.release(ctx, failFast, now)

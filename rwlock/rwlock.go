@@ -166,7 +166,7 @@ func (m *RWLock) do(ctx context.Context, mode queue.Mode, fn func(context.Contex
 	if err != nil {
 		return err
 	}
-	return lease.Do(ctx, fn)
+	return lease.Do(lease.parent, fn) // which is ctx, with whatever the observer has added
 }
 
 // Do is the rest of [RWLock.Do] for a lease that you have already: it runs fn, and unlocks.
@@ -204,6 +204,9 @@ func (m *RWLock) acquire(ctx context.Context, mode queue.Mode, try bool) (*Lease
 
 // request asks the nodes for the lock.
 func (m *RWLock) request(ctx context.Context, mode queue.Mode, try bool) (*Lease, error) {
+	if m.group.ShuttingDown() {
+		return nil, node.ErrClosed
+	}
 	c, err := quorum.EnsureCoordinator(m.group, quorum.Locks, startCoordinator)
 	if err != nil {
 		return nil, err

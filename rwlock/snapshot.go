@@ -22,6 +22,9 @@ func (m *RWLock) snapshot(ctx context.Context) (lock.Snapshot, error) {
 	if m.err != nil {
 		return nil, m.err
 	}
+	if err := m.group.Admit(ctx); err != nil {
+		return nil, wrap(m.name, err)
+	}
 	began := m.group.Clock.Now()
 	fanOut := quorum.FanOut[queue.Page]{Call: queue.Inspect(m.name, ""), Grace: snapshotGrace}
 	neverEnough := func(quorum.Quorum[queue.Page]) bool { return false }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/quorate/quorate/internal/callback"
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/lock"
 	"github.com/quorate/quorate/internal/quorum"
@@ -27,7 +28,8 @@ type leaseState struct {
 	nested     []*Lease // the other leases, until they are unlocked
 	validity   lock.Validity
 	loss       error
-	reportedAt clock.Time // when the observer was told of the acquisition, or zero
+	reportedAt clock.Time    // when the observer was told of the acquisition, or zero
+	span       callback.Span // of the hold
 	downgrades uint64
 	token      uint64 // once it has been asked for, until the next downgrade
 }
@@ -36,6 +38,7 @@ type leaseState struct {
 func (s *leaseState) acquire(ctx context.Context) error {
 	g := s.driver.group
 	began := g.Clock.Now()
+	wait := g.Hooks.LockWaitStarted(ctx, s.request.Name, s.first.writes)
 	err := s.awaitAcquired(ctx, began)
 	if !g.Hooks.WatchesLocks() {
 		return err
@@ -47,15 +50,20 @@ func (s *leaseState) acquire(ctx context.Context) error {
 			s.driver.send(abandon{state: s})
 		}
 	}()
+	g.Hooks.End(wait, err)
 	g.Hooks.LockWaited(s.request.Name, s.first.writes, now.Sub(began), err)
-	hookReturned = true
-	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.reportedAt = now
-		s.reportLossLocked() // one that has come meanwhile
+	if err != nil {
+		return err
 	}
-	return err
+	parent, span := g.Hooks.LeaseStarted(ctx, s.request.Name, s.first.writes)
+	hookReturned = true
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.first.parent = parent
+	s.span = span
+	s.reportedAt = now
+	s.reportLossLocked() // one that has come meanwhile
+	return nil
 }
 
 func (s *leaseState) awaitAcquired(ctx context.Context, began clock.Time) error {
@@ -147,6 +155,7 @@ func (s *leaseState) loseLocked(cause error) {
 func (s *leaseState) reportLossLocked() {
 	if s.reportedAt != 0 && s.loss != nil {
 		g := s.driver.group
+		g.Hooks.EndLater(s.span, s.loss)
 		g.Hooks.LeaseLost(s.request.Name, s.first.writes, g.Clock.Now().Sub(s.reportedAt), s.loss)
 	}
 }

@@ -27,6 +27,10 @@ type Observer struct {
 	LeaseEnded  func(name string, write bool, held time.Duration, err error)
 	LatchWaited func(name string, waited time.Duration, err error)
 	NodeChanged func(addr string, err error)
+
+	LockWaitStarted  func(ctx context.Context, name string, write bool) (end func(error))
+	LeaseStarted     func(ctx context.Context, name string, write bool) (_ context.Context, end func(error))
+	LatchWaitStarted func(ctx context.Context, name string) (end func(error))
 }
 
 // Hooks calls one group's Observer and Logger. Its methods never panic.
@@ -48,7 +52,9 @@ func Start(observer Observer, logger *slog.Logger) *Hooks {
 
 // WatchesLocks reports whether any hook wants to hear of locks.
 func (h *Hooks) WatchesLocks() bool {
-	return h.observer.LockWaited != nil || h.observer.LeaseEnded != nil
+	watchesWaits := h.observer.LockWaitStarted != nil || h.observer.LockWaited != nil
+	watchesLeases := h.observer.LeaseStarted != nil || h.observer.LeaseEnded != nil
+	return watchesWaits || watchesLeases
 }
 
 // LockWaited runs the hook on the caller's goroutine, which must hold no lock.

@@ -39,9 +39,14 @@ type Driver[M any] interface {
 	// NextDispatch returns from when on something is, or clock.Never.
 	NextDispatch() clock.Time
 
-	// Shutdown starts the end. Calls that come after it must be answered by Finish at the latest.
-	Shutdown(now clock.Time)
-	// Drained is asked after Shutdown, and reports whether the loop may stop.
+	// RefuseWaiters starts the group's Shutdown: it fails those who wait, and lets other work go on.
+	RefuseWaiters(now clock.Time)
+	// Busy is asked after RefuseWaiters, and reports whether a Close would cut such work short.
+	Busy(now clock.Time) bool
+
+	// BeginClose starts the end. Calls that come after it must be answered by Finish at the latest.
+	BeginClose(now clock.Time)
+	// Drained is asked after BeginClose, and reports whether the loop may stop.
 	Drained(now clock.Time) bool
 	// Finish is the last call. It answers whoever still waits.
 	Finish()
@@ -60,8 +65,11 @@ type Loop[M any] struct {
 	cancel     context.CancelFunc
 	operations sync.WaitGroup
 
-	draining bool          // only the actor touches it
-	drained  chan struct{} // closed once Close need wait no longer
+	drained chan struct{} // closed once Close need wait no longer
+
+	// Only the actor touches these.
+	draining     bool
+	awaitingIdle []chan struct{} // each is closed once the driver is not busy
 }
 
 // An envelope holds a message for the driver's HandleMessage, or else something from the group.
@@ -110,11 +118,11 @@ func (l *Loop[M]) NodeChanged(node int) {
 	_ = l.tell(envelope[M]{fromGroup: func(now clock.Time) { l.driver.NodeChanged(node, now) }})
 }
 
-// Close shuts the driver down, waits until it has drained, and joins all goroutines.
+// Close ends the driver's work, waits until it has drained, and joins all goroutines.
 func (l *Loop[M]) Close() {
 	_ = l.tell(envelope[M]{fromGroup: func(now clock.Time) {
 		l.draining = true
-		l.driver.Shutdown(now)
+		l.driver.BeginClose(now)
 	}})
 	<-l.drained
 	<-l.actor.Stop()
@@ -140,6 +148,7 @@ func (b behavior[M]) Receive(envelopes []envelope[M]) time.Duration {
 		b.driver.Dispatch(now)
 	}
 
+	b.notifyIfIdle(now)
 	if b.draining && b.driver.Drained(now) {
 		b.draining = false
 		close(b.drained)
@@ -151,6 +160,7 @@ func (b behavior[M]) Receive(envelopes []envelope[M]) time.Duration {
 func (b behavior[M]) Finish(unread []envelope[M]) {
 	b.deliver(unread, b.clock.Now())
 	b.driver.Finish()
+	b.notifyIdle()
 }
 
 func (b behavior[M]) deliver(envelopes []envelope[M], now clock.Time) {

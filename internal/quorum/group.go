@@ -1,7 +1,9 @@
 package quorum
 
 import (
+	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/internal/callback"
@@ -27,6 +29,7 @@ type Group struct {
 	mu           sync.RWMutex
 	coordinators [Primitives]Coordinator
 	closed       bool
+	shuttingDown atomic.Bool // written under mu
 }
 
 // A Primitive is the lock or the latch. A node's quarantine ends at a different time for each.
@@ -45,6 +48,10 @@ type Coordinator interface {
 	Pushed(node int, vote Vote, push string)
 	// NodeChanged says that a node's state has changed, or that pushes may have been lost.
 	NodeChanged(node int)
+	// RefuseWaiters fails those who wait, and leaves other work to go on.
+	RefuseWaiters()
+	// AwaitIdle waits for the end of that work, or for Close. It fails only if ctx ends first.
+	AwaitIdle(ctx context.Context) error
 	// Close ends everything that is under way, and joins the actor.
 	Close()
 }
@@ -61,6 +68,9 @@ func EnsureCoordinator[C Coordinator](g *Group, p Primitive, start func(*Group) 
 	}
 	if g.coordinators[p] == nil {
 		g.coordinators[p] = start(g)
+		if g.ShuttingDown() {
+			g.coordinators[p].RefuseWaiters()
+		}
 	}
 	coordinator, _ = g.coordinators[p].(C)
 	return coordinator, nil

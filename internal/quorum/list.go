@@ -44,6 +44,9 @@ func Names(ctx context.Context, g *Group, p Primitive, prefix script.Prefix) ([]
 	if err := CheckGroup(g); err != nil {
 		return nil, err
 	}
+	if err := g.Admit(ctx); err != nil {
+		return nil, err
+	}
 	l := listing{group: g, primitive: p, prefix: prefix, began: g.Clock.Now()}
 	for {
 		firstPages, err := AskMajority(ctx, g, p, FanOut[script.Page]{Call: script.List(prefix, "", script.MaxPage)}, nil)

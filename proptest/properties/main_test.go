@@ -56,6 +56,7 @@ var properties = []property{
 	{"lock", lockProperty, shares{1: 2, 3: 4, 5: 2}, proptest.Options{MoreFaults: allFaults, Configure: drawLease}},
 	{"wiped", lockProperty, shares{1: 4, 3: 4, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
 	{"undeclared", lockProperty, shares{1: 2, 3: 3, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true, Undeclared: true}},
+	{"shutdown", shutdownProperty, shares{1: 1, 3: 2}, proptest.Options{MoreFaults: allFaults, Configure: drawLease}},
 	{"contention", contentionProperty, shares{3: 8, 5: 1}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
 	{"sharing", sharingProperty, shares{1: 2, 3: 5, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
 	{"order", orderProperty, shares{1: 1, 3: 3}, proptest.Options{Faults: []proptest.Fault{proptest.Duplicate}}},

@@ -113,8 +113,14 @@ func (p *party) replace(old *session, l list) bool {
 		<-old.replaced
 		return false
 	}
-	defer close(old.replaced)
 	close(old.closing)
+	p.connectAfter(old, l)
+	return true
+}
+
+// connectAfter closes a session that is ending, and gives it a successor.
+func (p *party) connectAfter(old *session, l list) {
+	defer close(old.replaced)
 	if closed(old.process.Crashed()) {
 		// No node hears of this. It frees the callers, and a restart does not wait for it.
 		var closing sync.WaitGroup
@@ -127,7 +133,6 @@ func (p *party) replace(old *session, l list) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.current = next
-	return true
 }
 
 // longestMaintenance is what G4 adds to the Close of a group that has just connected:

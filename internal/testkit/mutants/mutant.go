@@ -19,7 +19,7 @@ type mutant struct {
 }
 
 func catalog() []mutant {
-	return slices.Concat(lockMutants, latchMutants, recipeMutants, membershipMutants, scriptMutants,
+	return slices.Concat(lockMutants, latchMutants, recipeMutants, membershipMutants, shutdownMutants, scriptMutants,
 		upgradeMutants, shardMutants)
 }
 

@@ -1,0 +1,12 @@
+package main
+
+// shutdownMutants lack a rule of Group.Shutdown.
+var shutdownMutants = []mutant{
+	{
+		id:         "shutdown/waits-for-holders",
+		rule:       "Shutdown closes the group only once its holders have unlocked.",
+		edits:      []edit{replace("g.inner.AwaitIdle(ctx)", "ctx.Err()")},
+		properties: []string{"shutdown"},
+		vital:      true,
+	},
+}
