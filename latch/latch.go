@@ -164,11 +164,12 @@ func (l *Latch) state() (finished bool, err error) {
 func (l *Latch) update(u scheduler.Update) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	stillTakesCalls := !l.finished || errors.Is(l.err, errShuttingDown)
+	if stillTakesCalls && u.View != nil {
+		l.learnLocked(u.View)
+	}
 	if l.finished {
 		return
-	}
-	if u.View != nil {
-		l.learnLocked(u.View)
 	}
 	if u.Final() {
 		l.reason = u.Reason

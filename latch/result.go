@@ -51,6 +51,8 @@ func (l *Latch) resolve(ctx context.Context, result []byte, keep time.Duration) 
 // Result returns a copy of what was given to Resolve, once Done is closed. There is none
 // if a plain count-down has opened the round. A handle that hears of the opening only
 // after a later round has been resolved, or three have begun, has missed it too.
+//
+// During its group's Shutdown, a handle has the result after Resolve although it has failed.
 func (l *Latch) Result() (result []byte, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
