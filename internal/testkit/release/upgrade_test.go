@@ -14,7 +14,6 @@ import (
 	"github.com/quorate/quorate/rwlock"
 )
 
-// Checks: upgrade/waits-for-old-clients
 func TestUpgradeFollowsTheLastOldClient(t *testing.T) {
 	sites := map[string]site.Options{"1 node": {Nodes: 1}, "3 nodes": {}, "5 nodes": {Nodes: 5}, "real": {Real: true}}
 	t.Parallel()
@@ -80,7 +79,7 @@ func TestOneNodeIsEnoughToShowAnOldClient(t *testing.T) {
 	})
 }
 
-// Checks: upgrade/takes-a-majority-that-would-know
+// Checks: upgrade/takes-a-majority-that-would-know, upgrade/waits-for-old-clients
 func TestARestartedNodeDoesNotShowThatOldClientsAreGone(t *testing.T) {
 	runMixed(t, site.Options{}, func(t *testing.T, s mixedSite) {
 		old := s.startOldHolder()
@@ -91,11 +90,11 @@ func TestARestartedNodeDoesNotShowThatOldClientsAreGone(t *testing.T) {
 		g := site.Value(s.connectNew(s.clientWithout(0)))(t)
 		s.wantNoneUpgraded()
 
-		old.Heal()
-		time.Sleep(2 * mixedLease)
+		old.Link(1).Heal()
+		time.Sleep(3 * mixedLease)
 		s.wantNoneUpgraded()
 		wantNewRefused(t, site.ErrorOf(rwlock.New(g, lockName).TryLock(site.Context(t))))
-		site.Must(t, old.lease.Err())
+		site.Value(s.connectOld(s.NewClient()))(t).Close()
 
 		// The group that was refused needs no restart.
 		old.stop(t)
@@ -105,6 +104,21 @@ func TestARestartedNodeDoesNotShowThatOldClientsAreGone(t *testing.T) {
 }
 
 // Checks: upgrade/majority-is-final
+func TestAnOldClientOnOneEmptyNodeStopsNoNewOne(t *testing.T) {
+	runMixed(t, site.Options{}, func(t *testing.T, s mixedSite) {
+		client := s.clientWithout(2)
+		g := site.Value(s.connectNew(client))(t)
+		site.Value(rwlock.New(g, lockName).Lock(site.Context(t)))(t)
+		wantOldRefused(t, site.ErrorOf(s.connectOld(s.NewClient())))
+		site.Equal(t, "the formats", s.formats(), "221")
+
+		client.Link(0).Cut()
+		client.Link(2).Heal()
+		time.Sleep(mixedLease / 2)
+		site.Equal(t, "the formats", s.formats(), "222")
+	})
+}
+
 func TestANodeThatMissedTheUpgradeFollows(t *testing.T) {
 	returns := map[string]func(mixedSite){
 		"as it was":       func(mixedSite) {},
