@@ -3,6 +3,7 @@ package latch
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/latch/scheduler"
@@ -32,6 +33,9 @@ func (d *driver) ask(ctx context.Context, r *request) error {
 		return err
 	}
 	began := d.group.Clock.Now()
+	if deadline, ok := ctx.Deadline(); ok {
+		r.call.Timeout = time.Until(deadline)
+	}
 	r.done = ctx.Done()
 	r.answered = make(chan struct{})
 	if err := d.loop.Send(r); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/membership"
 	"github.com/quorate/quorate/internal/quorum"
@@ -16,12 +15,9 @@ import (
 // maxTransientErrors is how many batches in a row may be repeated without a back-off.
 const maxTransientErrors = 8
 
-// A batch is one round trip to the node.
+// A batch is one run of the script.
 type batch struct {
 	// What is sent.
-	before   *quorum.NodeState
-	sentAt   clock.Time
-	retryDue bool // the back-off was over
 	priority []*quorum.Request
 	normal   []*quorum.Request
 	hasProbe bool
@@ -29,53 +25,28 @@ type batch struct {
 	// What has come of it.
 	reply     script.Reply
 	err       error
-	transient bool // err is worth another try at once, and the node is not down for it
+	transient bool              // err is worth another try at once, and the node is not down for it
+	before    *quorum.NodeState // the node's state after the batch before it
+	after     *quorum.NodeState
 }
 
-// runBatch sends one batch, and delivers its replies.
-func (n *nodeActor) runBatch() {
-	b := &batch{before: n.State(), sentAt: n.clock.Now()}
-	b.retryDue = b.sentAt >= n.retryAt
-	// A node that is down gets only an empty batch, or each attempt would leave
-	// more requests that may have run and must be undone.
-	if b.before.Down == nil {
-		n.takePriority(b)
-		n.takeNormal(b)
+func (n *nodeActor) takePriority(p *pipeline) []*quorum.Request {
+	if refusesPriority(p.before) && !p.retryDue {
+		return nil
 	}
-
-	b.reply, b.err = n.send(b)
-	if b.err == nil {
-		n.failures = 0
-	} else {
-		n.failures++
-		b.transient = n.isTransient(b)
+	taken := n.priority
+	n.priority = n.priority[:0] // nothing is added while a pipeline is in flight
+	if !p.before.Foreign {
+		return taken
 	}
-
-	// Before any reply is delivered, so that none is counted in ignorance of its marker.
-	state := b.before
-	if b.concernsMembership() {
-		state = n.observe(b)
+	for _, request := range taken {
+		n.failUnsent(request, p.before.Excluded)
 	}
-	n.deliver(b, state)
-	n.pace(b, state)
-}
-
-func (n *nodeActor) takePriority(b *batch) {
-	if refusesPriority(b.before) && !b.retryDue {
-		return
-	}
-	if b.before.Foreign {
-		for _, request := range n.priority {
-			n.failUnsent(request, b.before.Excluded)
-		}
-	} else {
-		b.priority = n.priority
-	}
-	n.priority = n.priority[:0] // nothing is added while a batch is in flight
+	return nil
 }
 
 // takeNormal fills b from the backlog, and drops what nobody wants any more.
-func (n *nodeActor) takeNormal(b *batch) {
+func (n *nodeActor) takeNormal(b *batch, state *quorum.NodeState) {
 	weight := 0
 	for i, request := range n.backlog {
 		withdrawn := request.Withdrawn != nil && request.Withdrawn.Load()
@@ -83,8 +54,8 @@ func (n *nodeActor) takeNormal(b *batch) {
 		switch {
 		case withdrawn:
 			n.failUnsent(request, context.Canceled)
-		case b.before.Foreign && !request.Probe:
-			n.failUnsent(request, b.before.Excluded)
+		case state.Foreign && !request.Probe:
+			n.failUnsent(request, state.Excluded)
 		case fits:
 			weight += request.Call.Weight
 			b.normal = append(b.normal, request)
@@ -97,36 +68,38 @@ func (n *nodeActor) takeNormal(b *batch) {
 	n.backlog = slices.Delete(n.backlog, 0, len(n.backlog))
 }
 
-// send makes the round trip. A reply may come with an error.
-func (n *nodeActor) send(b *batch) (script.Reply, error) {
-	out := &n.outgoing
-	out.ExpectedMarker = b.before.Marker
-	out.Seq++
-	out.Retention = max(out.ExpectedMarker.Lease, n.group.minRetention)
-	out.Calls = out.Calls[:0]
+// appendCalls appends those of the batch's requests.
+func (b *batch) appendCalls(calls []script.Call) []script.Call {
 	for _, request := range b.priority {
-		out.Calls = append(out.Calls, request.Call)
+		calls = append(calls, request.Call)
 	}
 	for _, request := range b.normal {
-		out.Calls = append(out.Calls, request.Call)
+		calls = append(calls, request.Call)
 	}
-	defer clear(out.Calls)
+	return calls
+}
 
-	n.busySince.Store(int64(b.sentAt))
-	reply, err := n.sender.Run(n.group.lifetime, n.conn, out)
-	n.busySince.Store(0)
-	if reply.Now != 0 {
-		n.offset = n.offset.Refine(b.sentAt, n.clock.Now(), reply.Now)
-		n.clockOffset.Store(int64(n.offset.Zero.Add(n.clock.Jumped())))
-	}
-
+// takeReply notes what has come of a batch, and has the membership observe it.
+func (n *nodeActor) takeReply(p *pipeline, b *batch, reply script.Reply, err error) {
 	if n.group.lifetime.Err() != nil {
-		return reply, ErrClosed
+		err = ErrClosed
 	}
 	if err == nil {
 		err = priorityFailure(reply.Results[:len(b.priority)])
 	}
-	return reply, n.group.loginAsOutage(err)
+	b.reply = reply
+	b.err = n.group.loginAsOutage(err)
+	if b.err == nil {
+		n.failures = 0
+	} else {
+		n.failures++
+		b.transient = n.isTransient(b)
+	}
+
+	b.after = b.before
+	if b.concernsMembership() {
+		b.after = n.observe(p, b)
+	}
 }
 
 // priorityFailure returns an error that is the node's, and not just one call's. The node
@@ -153,7 +126,8 @@ func (n *nodeActor) isTransient(b *batch) bool {
 	case transport.IsTimeout(b.err), errs.Permanent(b.err):
 		return false
 	}
-	// The first broken connection may merely have been closed while it was idle.
+	// The first broken connection may merely have been closed while it was idle. And the
+	// next batch goes alone, which ends whatever only a pipeline meets, such as ErrEarly.
 	return n.failures == 1 && b.before.Down == nil
 }
 
@@ -168,13 +142,13 @@ func (b *batch) concernsMembership() bool {
 }
 
 // observe tells the membership what a batch has shown, and returns the node's new state.
-func (n *nodeActor) observe(b *batch) *quorum.NodeState {
+func (n *nodeActor) observe(p *pipeline, b *batch) *quorum.NodeState {
 	o := membership.Observation{
 		Node:   n.index,
 		Marker: b.before.Marker,
 		Now:    b.reply.Now,
-		SentAt: b.sentAt,
-		Took:   n.clock.Now().Sub(b.sentAt),
+		SentAt: p.sentAt,
+		Took:   p.took,
 		Down:   b.err,
 		Full:   b.reply.Full,
 	}
@@ -196,12 +170,11 @@ func (n *nodeActor) observe(b *batch) *quorum.NodeState {
 	return n.group.membership.Observe(o)
 }
 
-// deliver answers each request of the batch, or queues it again.
-func (n *nodeActor) deliver(b *batch, state *quorum.NodeState) {
-	response := quorum.Response{Node: n.index, Vote: quorum.Vote{State: state}, Now: b.reply.Now}
+// deliver answers the requests of a batch, apart from those that it returns to be sent again.
+func (n *nodeActor) deliver(b *batch) (again []*quorum.Request) {
+	response := quorum.Response{Node: n.index, Vote: quorum.Vote{State: b.after}, Now: b.reply.Now}
 	if b.err != nil {
-		n.deliverError(b, response)
-		return
+		return n.deliverError(b, response)
 	}
 	for i, request := range b.priority {
 		own := response
@@ -210,7 +183,6 @@ func (n *nodeActor) deliver(b *batch, state *quorum.NodeState) {
 		own.NoEffect = own.Err != nil // a full node has run none of it
 		request.Deliver(own)
 	}
-	var again []*quorum.Request
 	for i, request := range b.normal {
 		response.Result = b.reply.Results[len(b.priority)+i]
 		call, needsKeys := request.Call.WithMissingKeys(response.Result)
@@ -222,10 +194,10 @@ func (n *nodeActor) deliver(b *batch, state *quorum.NodeState) {
 		}
 	}
 	n.coalescer.Answered(len(b.normal) - len(again))
-	n.backlog = slices.Insert(n.backlog, 0, again...)
+	return again
 }
 
-func (n *nodeActor) deliverError(b *batch, response quorum.Response) {
+func (n *nodeActor) deliverError(b *batch, response quorum.Response) (again []*quorum.Request) {
 	response.Err = b.err
 	response.NoEffect = errors.Is(b.err, script.ErrRefused)
 	if b.transient {
@@ -235,28 +207,11 @@ func (n *nodeActor) deliverError(b *batch, response quorum.Response) {
 		request.Deliver(response)
 	}
 	if b.transient {
-		n.backlog = slices.Insert(n.backlog, 0, b.normal...)
-		return
+		return b.normal
 	}
 	for _, request := range b.normal {
 		request.Deliver(response)
 	}
 	n.coalescer.Answered(len(b.normal))
-}
-
-// pace backs off from a node that is down or refusing, and fails what waits for one that is down.
-func (n *nodeActor) pace(b *batch, state *quorum.NodeState) {
-	wentWell := b.err == nil && b.before.Down == nil
-	switch {
-	case b.err != nil && !b.transient:
-		n.retryAt = n.clock.Now().Add(n.backOff.NextBackOff())
-		n.failAllUnsent(b.err)
-		n.conn.Rediscover(n.group.lifetime)
-	case refusesPriority(state):
-		if b.retryDue {
-			n.retryAt = n.clock.Now().Add(n.backOff.NextBackOff())
-		}
-	case wentWell:
-		n.backOff.Reset()
-	}
+	return nil
 }

@@ -30,7 +30,7 @@ const (
 var errBacklogFull = errors.New("too far behind with its requests")
 
 // A nodeActor is the actor that owns one Redis node. What it finds in its mailbox
-// goes out as one batch, up to script.MaxWeight, and one batch is in flight at a time.
+// goes out as a pipeline of batches, and one pipeline is in flight at a time.
 type nodeActor struct {
 	group      *Group
 	index      int
@@ -40,13 +40,18 @@ type nodeActor struct {
 	subscriber *subscriber
 	actor      *actor.Actor[*quorum.Request]
 
+	substituteReplid string // as in a script.Batch
+
 	// Only the actor touches these.
 	priority  []*quorum.Request // not yet sent
 	backlog   []*quorum.Request // the others that are not yet sent
 	coalescer coalesce.Coalescer
 	sender    *script.Sender
-	outgoing  script.Batch // reused from batch to batch
-	failures  int          // how many batches in a row have failed
+	depth     int      // how many batches the next pipeline may have
+	pipeline  pipeline // reused, as is outgoing
+	outgoing  []script.Batch
+	seq       uint64 // of the last batch
+	failures  int    // how many batches in a row have failed
 	backOff   backoff.BackOff
 	retryAt   clock.Time // when to try again a node that is down, or that refuses priority requests
 	offset    clock.Offset
@@ -64,10 +69,11 @@ func startNodeActor(g *Group, index int, conn transport.Conn, keyspace script.Ke
 		conn:     conn,
 		keyspace: keyspace,
 		sender:   script.NewSender(primitives.Script(), keyspace, g.inner.ID, identity),
+		depth:    minDepth,
 		backOff:  clock.NewBackOff(minBackOff, maxBackOff),
 	}
 	if g.assumeNoRollback {
-		n.outgoing.SubstituteReplid = script.NewSubstituteReplid()
+		n.substituteReplid = script.NewSubstituteReplid()
 	}
 	n.subscriber = newSubscriber(n)
 	n.actor = actor.Start(n, maxBacklog)
@@ -101,7 +107,7 @@ func (n *nodeActor) ClockOffset() clock.NodeTime {
 	return clockOffset.Add(-n.clock.Jumped())
 }
 
-// Receive sends at most one batch.
+// Receive sends at most one pipeline.
 func (n *nodeActor) Receive(requests []*quorum.Request) time.Duration {
 	for _, request := range requests {
 		n.enqueue(request)
@@ -119,7 +125,7 @@ func (n *nodeActor) Receive(requests []*quorum.Request) time.Duration {
 			return 0
 		}
 	}
-	n.runBatch()
+	n.runPipeline()
 	return n.untilNextBatch()
 }
 

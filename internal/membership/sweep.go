@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
@@ -17,22 +18,64 @@ const (
 	sweepScriptTime = 50 * time.Millisecond
 )
 
+// pagesInFlight lets a node's next page start before the last is finished, if that is slow.
+var pagesInFlight = quorum.WindowSize{Narrow: 1, Wide: 16, WidenAfter: 25 * time.Millisecond}
+
 // A sweepPage is what one node leaves to the group, of one page of its sweep.
 type sweepPage = quorum.Reply[script.Swept]
 
 // keepSweeping reclaims what has expired, once a lease. It first finishes the pass on the given nodes.
 func (m *maintenance) keepSweeping(ctx context.Context, unfinished []int) {
 	for {
-		for len(unfinished) > 0 {
-			if err := clock.Sleep(ctx, sweepPause); err != nil {
-				return
-			}
-			unfinished = m.finishSweepPages(ctx, m.nextSweepPages(ctx, unfinished))
+		var passes sync.WaitGroup
+		for _, node := range unfinished {
+			passes.Go(func() { m.finishPass(ctx, node) })
 		}
+		passes.Wait()
 		if err := clock.Sleep(ctx, m.group.Lease); err != nil {
 			return
 		}
 		unfinished = m.notDown()
+	}
+}
+
+// finishPass sweeps the rest of a node's pages, if a pass is due.
+func (m *maintenance) finishPass(ctx context.Context, node int) {
+	window := quorum.NewWindow(pagesInFlight)
+	var pages sync.WaitGroup
+	defer pages.Wait()
+	asking, stop := context.WithCancel(ctx)
+	defer stop()
+
+	// The first page goes alone, as it is usually the last.
+	page, err := quorum.AskNode(ctx, m.group, node, script.Sweep())
+	if err != nil {
+		return
+	}
+	pages.Go(func() { m.finishSweepPages(ctx, []sweepPage{page}) })
+	if !page.Value.More {
+		return
+	}
+	sweepNextPage := func() {
+		page, err := quorum.AskNode(ctx, m.group, node, script.Sweep())
+		if err != nil || !page.Value.More {
+			stop()
+		}
+		if err == nil {
+			m.finishSweepPages(ctx, []sweepPage{page})
+		}
+	}
+	for {
+		leave, err := window.Enter(asking)
+		if err != nil {
+			return
+		}
+		pages.Go(func() {
+			defer leave()
+			if err := clock.Sleep(asking, sweepPause); err == nil {
+				sweepNextPage()
+			}
+		})
 	}
 }
 

@@ -21,7 +21,7 @@ type Node interface {
 	Post(*Request) error
 	// State is what the group knows of the node at present.
 	State() *NodeState
-	// BusySince is when the batch in flight was sent, or zero.
+	// BusySince is when the pipeline in flight was sent, or zero.
 	BusySince() clock.Time
 	// Subscribed reports whether the group gets the node's pushes. NodeChanged follows a change.
 	Subscribed() bool

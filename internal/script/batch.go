@@ -35,6 +35,7 @@ type Reply struct {
 var (
 	ErrMarkerChanged = errors.New("its marker has changed")
 	ErrLate          = errors.New("it has seen a later request of this group")
+	ErrEarly         = errors.New("it has not run the batch before this one")
 	ErrRefused       = errors.New("refuses writes")
 )
 
@@ -54,6 +55,7 @@ const (
 	codeRanWhileFull  = "full"
 	codeMarkerChanged = "marker"
 	codeLate          = "late"
+	codeEarly         = "early"
 	codeRefused       = "refused" // the detail is the server's error
 )
 
@@ -105,6 +107,8 @@ func decodeReply(items []string, calls int) (Reply, error) {
 		return reply, ErrMarkerChanged
 	case codeLate:
 		return reply, ErrLate
+	case codeEarly:
+		return reply, ErrEarly
 	case codeRefused:
 		return reply, fmt.Errorf("%w: %w", ErrRefused, Explain(errors.New(head.Rest)))
 	}

@@ -14,6 +14,7 @@ var sharedConstants = map[string]Literal{
 
 	"ARG_EXPECTED_MARKER":   Number(argExpectedMarker),
 	"ARG_SEQ":               Number(argSeq),
+	"ARG_PREDECESSOR":       Number(argPredecessor),
 	"ARG_LAST_SEQ":          Number(argLastSeq),
 	"ARG_RETAINED_UNTIL":    Number(argRetainedUntil),
 	"ARG_RETENTION":         Number(argRetention),
@@ -33,6 +34,7 @@ func ownLibrary(sweepModules map[Prefix]string) Library {
 		"RAN_WHILE_FULL":    Text(codeRanWhileFull),
 		"MARKER_CHANGED":    Text(codeMarkerChanged),
 		"LATE":              Text(codeLate),
+		"EARLY":             Text(codeEarly),
 		"REFUSED":           Text(codeRefused),
 		"LIST_PREFIX":       Text(listPrefix),
 		"UNDECLARED_PREFIX": Text(undeclaredPrefix),

@@ -114,7 +114,7 @@ type Swept struct {
 // Sweep clears what is dead from the next page of the hash, if a pass is due.
 func Sweep() TypedCall[Swept] {
 	return TypedCall[Swept]{
-		Call: maintenanceCall("sweep", MaxWeight/2),
+		Call: maintenanceCall("sweep", MaxWeight*3/4),
 		Parse: func(next string, found []string) (Swept, error) {
 			return Swept{Due: next != "", More: parseCursor(next) != "", Found: found}, nil
 		},

@@ -21,6 +21,7 @@ type borrowedConn struct {
 	commandCalls      callGuard
 	subscriptionCalls callGuard
 	answered          atomic.Bool // some command has had a reply
+	pipelines         pipelineSupport
 }
 
 // borrow returns the nodes that one of Config.Clients stands for.

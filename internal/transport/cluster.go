@@ -42,10 +42,23 @@ func slotConns(cfg Config, open func(slot int) Conn) []Conn {
 	return conns
 }
 
-// Process takes a node as down while its slot moves, since it goes into quarantine afterwards
-// anyway. A Cluster then runs no batch unless all its keys exist, and are on one server.
 func (c slotConn) Process(ctx context.Context, cmd redis.Cmder) error {
-	err := c.Conn.Process(ctx, cmd)
+	return explainRedirection(c.Conn.Process(ctx, cmd))
+}
+
+func (c slotConn) Pipeline(ctx context.Context, cmds []*redis.Cmd) {
+	c.Conn.Pipeline(ctx, cmds)
+	for _, cmd := range cmds {
+		cmd.SetErr(explainRedirection(cmd.Err()))
+	}
+}
+
+// explainRedirection takes a node as down while its slot moves, since it goes into quarantine
+// afterwards anyway. A Cluster then runs no batch unless all its keys exist, and are on one server.
+func explainRedirection(err error) error {
+	if err == nil {
+		return nil
+	}
 	for _, redirection := range []string{"MOVED ", "ASK ", "TRYAGAIN "} {
 		if redis.HasErrorPrefix(err, redirection) {
 			return errSlotMoves

@@ -17,6 +17,11 @@ type Conn interface {
 	// Process runs a command whose result is a redis.Cmd's. It gives up on a silent
 	// node after quorum.Timeout, and keeps nothing of cmd once it has returned.
 	Process(ctx context.Context, cmd redis.Cmder) error
+	// Pipeline is Process for several commands in one round trip, each of which gets its
+	// value or its error. A Cluster may run them in any order.
+	Pipeline(ctx context.Context, cmds []*redis.Cmd)
+	// CanPipeline reports whether Pipeline is likely to work.
+	CanPipeline() bool
 	// Subscribe runs one subscription, on a connection of its own, until that fails or
 	// ctx ends. It returns why it has ended.
 	Subscribe(ctx context.Context, s Subscription) error

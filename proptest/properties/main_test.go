@@ -75,6 +75,7 @@ var properties = []property{
 	{"semaphore", semaphoreProperty, shares{1: 1, 3: 2, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
 
 	{"many-groups", manyGroupsProperty, shares{1: 1, 3: 1}, proptest.Options{MoreFaults: allFaults, Configure: drawLease, Clients: 8, MaxFaults: 20}},
+	{"pipelines", pipelinesProperty, shares{1: 1, 3: 2}, proptest.Options{MoreFaults: allFaults, MaxFaults: 12}},
 	{"short-lived", shortLivedProperty, shares{1: 1, 3: 3, 5: 1}, proptest.Options{MoreFaults: allFaults}},
 	{"wrong-list", wrongListProperty, shares{3: 3, 5: 1}, proptest.Options{Faults: mildFaults, MaxFaults: 3, Clients: 2}},
 	{"replacement", replacementProperty, shares{3: 2, 5: 1}, proptest.Options{Faults: linkFaults, MaxFaults: 6}},

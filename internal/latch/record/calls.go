@@ -7,7 +7,7 @@ import (
 )
 
 // recordWeight is the cost of loading, storing and showing one record.
-const recordWeight = 6
+const recordWeight = 10
 
 // A Call is one that returns a node's record.
 type Call = script.TypedCall[*Record]

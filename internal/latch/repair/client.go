@@ -3,6 +3,8 @@
 package repair
 
 import (
+	"sync"
+
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/quorum"
 )
@@ -11,10 +13,14 @@ import (
 type Client struct {
 	group    *quorum.Group
 	register *register.Client
+	sweeps   *quorum.Window
+	sweeping sync.Map // has the names that are being swept, or wait for that
 }
 
 // NewClient returns a client for g.
-func NewClient(g *quorum.Group) *Client { return &Client{group: g, register: register.NewClient(g)} }
+func NewClient(g *quorum.Group) *Client {
+	return &Client{group: g, register: register.NewClient(g), sweeps: quorum.NewWindow(sweepsInFlight)}
+}
 
 // canTakePart reports whether a node is one of the namespace's, and is likely to reply.
 // That is less than being available: it may be full, or in quarantine.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/quorate/quorate/internal/latch/record"
@@ -11,6 +12,10 @@ import (
 	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/script"
 )
+
+// sweepsInFlight keeps other requests from waiting long behind a sweep on nodes that are
+// near, and starts 3,200 latches a second where each has to wait for a distant one.
+var sweepsInFlight = quorum.WindowSize{Narrow: 128, Wide: 2048, WidenAfter: 40 * time.Millisecond}
 
 // FinishSweep processes what pages of script.Sweep have found. It has each node verify
 // the sets of its live latches, and sweeps each latch whose ttl has run out, once.
@@ -29,20 +34,42 @@ func (c *Client) FinishSweep(ctx context.Context, pages []quorum.Reply[script.Sw
 			verify.PerNode[page.Node] = record.Verify(sets)
 		}
 	}
+	var work sync.WaitGroup
+	defer work.Wait()
 	if len(verify.Only) > 0 {
-		_, _ = quorum.Gather(ctx, c.group, verify) // a loss shows in the node's marker
+		work.Go(func() { _, _ = quorum.Gather(ctx, c.group, verify) }) // a loss shows in the node's marker
 	}
-	slices.Sort(expired)
-	c.sweepAll(ctx, slices.Compact(expired))
+	for _, name := range c.reserve(expired) {
+		leave, err := c.sweeps.Enter(ctx)
+		if err != nil {
+			c.sweeping.Delete(name)
+			continue
+		}
+		work.Go(func() {
+			defer leave()
+			defer c.sweeping.Delete(name)
+			c.sweepOrLog(ctx, name)
+		})
+	}
 }
 
-func (c *Client) sweepAll(ctx context.Context, names []string) {
-	sweep := func(name string) (string, error) { return name, c.Sweep(ctx, name) }
-	for name, err := range quorum.Each(names, sweep) {
-		if err != nil && ctx.Err() == nil {
-			c.group.Hooks.Log(slog.LevelDebug, "latch is left for the next sweep",
-				slog.String("latch", name), slog.String("cause", err.Error()))
+// reserve returns those of names that the group is not sweeping yet, and notes that it is. Every
+// node's pages list the same latches, and two sweeps of one would outbid each other.
+func (c *Client) reserve(names []string) (reserved []string) {
+	for _, name := range names {
+		_, taken := c.sweeping.LoadOrStore(name, struct{}{})
+		if !taken {
+			reserved = append(reserved, name)
 		}
+	}
+	return reserved
+}
+
+func (c *Client) sweepOrLog(ctx context.Context, name string) {
+	err := c.Sweep(ctx, name)
+	if err != nil && ctx.Err() == nil {
+		c.group.Hooks.Log(slog.LevelDebug, "latch is left for the next sweep",
+			slog.String("latch", name), slog.String("cause", err.Error()))
 	}
 }
 
@@ -74,7 +101,13 @@ func (c *Client) Sweep(ctx context.Context, name string) error {
 func (c *Client) forget(ctx context.Context, name string, view *register.View) error {
 	ballot := view.Ballot()
 	accept := record.Accept(name, ballot, &view.Header, record.Set{})
-	replies, err := quorum.Gather(ctx, c.group, quorum.FanOut[*record.Record]{Call: accept})
+	others := []int{} // nil would be all
+	for node := range c.group.Nodes {
+		if !view.AcceptedBy(node) {
+			others = append(others, node)
+		}
+	}
+	replies, err := quorum.Gather(ctx, c.group, quorum.FanOut[*record.Record]{Call: accept, Only: others})
 	if err != nil {
 		return err
 	}
@@ -82,7 +115,7 @@ func (c *Client) forget(ctx context.Context, name string, view *register.View) e
 		// Rule: latch/forget-needs-all-nodes#accept
 		return reply.Err == nil && register.Settled(reply.Value, ballot)
 	})
-	if settled < len(c.group.Nodes) {
+	if settled < len(others) {
 		return nil
 	}
 	_, err = quorum.Gather(ctx, c.group, quorum.FanOut[script.None]{Call: record.Forget(name, ballot)})

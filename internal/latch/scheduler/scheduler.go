@@ -4,6 +4,7 @@
 //
 // It is pure. Its methods take events, and add their consequences to the Output.
 // Follow a count-down in arrivals.go, any other call in changes.go, and a waiter in waking.go.
+// Who goes first under overload is in admission.go.
 package scheduler
 
 import (
@@ -17,7 +18,7 @@ import (
 )
 
 // maxOperations bounds those in flight, well below what a node queues.
-const maxOperations = 1024
+const maxOperations = 2048
 
 const (
 	firstBackOff   = 2 * time.Millisecond
@@ -33,8 +34,9 @@ type Scheduler struct {
 	watches  map[string]*watch
 	timers   clock.Timers[*watch]
 	ready    []*watch // those that may need an operation, in turn
-	inFlight int      // operations, apart from the poll
-	bundles  uint64   // made so far
+	newNames admissionQueue
+	inFlight int    // operations, apart from the poll
+	bundles  uint64 // made so far
 	poll     poll
 }
 
@@ -46,7 +48,8 @@ type watch struct {
 	clock.Timer
 	name    string
 	handles []*Handle
-	ready   bool // it is in Scheduler.ready
+	ready   bool       // it is in Scheduler.ready
+	queued  *admission // its place in Scheduler.newNames, or nil
 
 	nextArrive []*Call
 	nextChange []*Call // edits, reads, and arrivals that need a read first
@@ -78,6 +81,11 @@ func (s *Scheduler) Submit(call *Call, now clock.Time, noQuorum error) {
 	w := s.watches[call.Name]
 	if w == nil {
 		w = s.addWatch(call.Name, now)
+		if call.From == nil {
+			s.newNames.add(w, call, now)
+		}
+	} else if w.queued != nil {
+		s.newNames.join(w, call, now)
 	}
 	call.submittedAt = now
 	w.enqueue(call)
@@ -89,6 +97,7 @@ func (s *Scheduler) Withdraw(call *Call, noQuorum error) {
 	call.withdrawn = true
 	op := call.operation
 	if op == nil {
+		s.dropIfUnwanted(call.Name)
 		return
 	}
 	op.wantedBy--
@@ -114,16 +123,13 @@ func (s *Scheduler) Tick(now clock.Time) {
 func (s *Scheduler) NextTick() clock.Time { return min(s.timers.Next(), s.nextPoll()) }
 
 // CanDispatch reports whether Dispatch has work to do.
-func (s *Scheduler) CanDispatch() bool { return len(s.ready) > 0 && !s.saturated() }
+func (s *Scheduler) CanDispatch() bool { return len(s.ready)+s.newNames.len() > 0 && !s.saturated() }
 
 // Dispatch starts operations for the calls that have gathered, and the reads that are due.
 func (s *Scheduler) Dispatch(c Conditions, noQuorum error) {
-	served := 0
-	for served < len(s.ready) && !s.saturated() {
-		s.serve(s.ready[served], c, noQuorum)
-		served++
+	for s.CanDispatch() {
+		s.serve(s.takeNext(c.Now), c, noQuorum)
 	}
-	s.ready = dropFirst(s.ready, served)
 }
 
 // serve starts the operations that w needs, and forgets it once it needs none.
@@ -145,9 +151,13 @@ func (s *Scheduler) serve(w *watch, c Conditions, noQuorum error) {
 	case w.changing != nil || w.arriving != nil:
 		s.timers.Set(w, clock.Never)
 	default:
-		delete(s.watches, w.name)
-		s.timers.Remove(w)
+		s.removeWatch(w)
 	}
+}
+
+func (s *Scheduler) removeWatch(w *watch) {
+	delete(s.watches, w.name)
+	s.timers.Remove(w)
 }
 
 func (s *Scheduler) addWatch(name string, now clock.Time) *watch {
@@ -159,7 +169,7 @@ func (s *Scheduler) addWatch(name string, now clock.Time) *watch {
 }
 
 func (s *Scheduler) markReady(w *watch) {
-	if !w.ready {
+	if !w.ready && w.queued == nil {
 		w.ready = true
 		s.ready = append(s.ready, w)
 	}

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"time"
 
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/latch/record"
@@ -34,6 +35,8 @@ type Call struct {
 	Arrival  *Arrival
 	Creates  bool // its edit makes the latch if there is none
 	FailFast bool // it does not wait for a lost quorum to return
+	// Timeout is how long its caller will wait, or zero if that is not known.
+	Timeout time.Duration
 
 	submittedAt clock.Time
 	operation   *Operation // while it is in flight

@@ -68,6 +68,15 @@ if code == go.RAN and isLate then
   code = go.LATE
 end
 
+-- A batch of a pipeline may overtake the one before it, or find that one rolled back. If it
+-- ran, its number would make the other late, or hide the loss.
+local predecessor = ARGV[go.ARG_PREDECESSOR]
+local isEarly = predecessor ~= '' and (lastBatch or '') < predecessor
+-- Rule: batch/early-is-refused
+if code == go.RAN and isEarly then
+  code = go.EARLY
+end
+
 if code == go.RAN and not refusal then
   local thisBatch = seq .. ' ' .. time[1] .. ' ' .. ARGV[go.ARG_RETENTION] .. ' ' .. ARGV[go.ARG_IDENTITY]
   local written = redis.pcall('HSET', batch.hash, sender, thisBatch)

@@ -3,6 +3,7 @@ package faultnet
 import (
 	"bytes"
 	"io"
+	"math/rand/v2"
 	"net"
 	"time"
 
@@ -93,7 +94,7 @@ func (c *conn) send(request []byte) {
 		c.awaitsHeal = true
 		c.applyFaults()
 		c.replies.End(l.addr.Reset())
-	case l.faults.Flaky && l.random().IntN(4) == 0:
+	case l.faults.Flaky && c.random().IntN(4) == 0:
 		c.failFlaky(request, delay)
 		return
 	case l.faults.DropReplies:
@@ -111,12 +112,22 @@ func (c *conn) send(request []byte) {
 	}
 }
 
+// random differs between the calls of a pipeline, although they are sent at one time.
+func (c *conn) random() *rand.Rand { return c.link.random(uint64(len(c.replyActions))) }
+
 // failFlaky resets the client's end, and loses the call, delivers it, or delivers it late.
 func (c *conn) failFlaky(request []byte, delay time.Duration) {
-	c.replies.End(c.link.addr.Reset())
-	random := c.link.random()
+	random := c.random()
 	random.Uint64() // this draw has picked the call
-	switch random.IntN(3) {
+	fate := random.IntN(3)
+	inMidPipeline := len(c.replyActions) > 0
+	if fate == 1 && inMidPipeline { // the calls before it are still answered
+		c.replyActions = append(c.replyActions, resetInstead)
+		c.requests.Push(request, delay)
+		return
+	}
+	c.replies.End(c.link.addr.Reset())
+	switch fate {
 	case 0:
 		c.requests.End(io.EOF)
 	case 1:

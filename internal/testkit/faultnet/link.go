@@ -65,14 +65,14 @@ func NewLink(addr string, dial func(context.Context) (net.Conn, error), latency 
 
 // random depends on the time and not on earlier draws, so that a replay in a bubble
 // repeats it whatever the order of goroutines.
-func (l *Link) random() *rand.Rand {
-	return rand.New(rand.NewPCG(l.seed, uint64(time.Now().UnixNano())))
+func (l *Link) random(stream uint64) *rand.Rand {
+	return rand.New(rand.NewPCG(l.seed+stream<<32, uint64(time.Now().UnixNano())))
 }
 
 // transit returns how long a message takes. The mutex must be held.
 func (l *Link) transit(delay time.Duration) time.Duration {
 	if l.faults.Jitter > 0 {
-		delay += time.Duration(l.random().Int64N(int64(l.faults.Jitter)))
+		delay += time.Duration(l.random(0).Int64N(int64(l.faults.Jitter)))
 	}
 	return l.latency + delay
 }

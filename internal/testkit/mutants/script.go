@@ -14,6 +14,31 @@ var batchMutants = []mutant{
 		vital:      true,
 	},
 	{
+		id:    "batch/early-is-refused",
+		rule:  "A node runs a batch of a pipeline only after the one before it.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "pipeline/alone-after-a-failure",
+		rule:  "After a failure, a batch goes alone.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "pipeline/hooks-must-agree",
+		rule:  "A borrowed client gets pipelines only if their keys arrive as those of single commands do.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "overload/begun-work-goes-first",
+		rule:  "Work that has begun goes before new names.",
+		edits: []edit{never()},
+	},
+	{
+		id:    "overload/overdue-goes-last",
+		rule:  "A new name whose callers have waited long goes last.",
+		edits: []edit{always()},
+	},
+	{
 		id:    "batch/failed-call-pushes-nothing",
 		rule:  "What a call has failed to store is not pushed.",
 		edits: []edit{skip()},
