@@ -26,6 +26,7 @@ type (
 	abandon         struct{ state *leaseState } // nobody waits for the result
 	changeMode      struct{ change *modeChange }
 	withdrawChange  struct{ change *modeChange } // its context has ended
+	publish         struct{ publisher *publisher }
 	nodeResponded   struct{ response *quorum.Response }
 )
 
@@ -35,6 +36,7 @@ func (releaseFailFast) isMessage() {}
 func (abandon) isMessage()         {}
 func (changeMode) isMessage()      {}
 func (withdrawChange) isMessage()  {}
+func (publish) isMessage()         {}
 func (nodeResponded) isMessage()   {}
 
 // A driver is the coordinator.Driver of a group's locks. It moves messages; the table decides.
@@ -104,6 +106,8 @@ func (d *driver) HandleMessage(m message, now clock.Time) {
 		d.startChange(m.change, now)
 	case withdrawChange:
 		d.withdrawChange(m.change, now)
+	case publish:
+		d.runPublisher(m.publisher, now)
 	case nodeResponded:
 		d.takeResponse(m.response, now)
 	}

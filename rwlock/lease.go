@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/quorate/quorate/internal/scope"
 )
 
 // A Lease is one acquisition of a lock. It renews itself until it is unlocked or
@@ -113,7 +115,15 @@ func (l *Lease) unlock(ctx context.Context, failFast bool) error {
 		err = l.admitReaders(ctx, failFast, now)
 	}
 	if err != nil {
-		return fmt.Errorf("unlock %q: %w", s.request.Name, err)
+		return fmt.Errorf("%s: %w", describeUnlock(s.request.Name), err)
 	}
 	return nil
+}
+
+func describeUnlock(stored string) string {
+	in, name := scope.Split(stored)
+	if in == "" {
+		return fmt.Sprintf("unlock %q", name)
+	}
+	return fmt.Sprintf("unlock %s %q", in, name)
 }

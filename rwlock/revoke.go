@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/quorate/quorate/internal/lock"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/script"
@@ -18,7 +19,20 @@ import (
 // the lock. Revoke then acts on them all, and may return them all. Those that were
 // only waiting keep their place.
 func (m *RWLock) Revoke(ctx context.Context) ([]Claim, error) {
-	snapshot, err := m.snapshot(ctx)
+	snapshot, err := m.revokeHolders(ctx, awaitAllNodes)
+	if err != nil {
+		return nil, err
+	}
+	claims := m.claims(snapshot.PlausibleHolders())
+	for i := range claims {
+		claims[i].Revoked = true
+	}
+	return claims, nil
+}
+
+// revokeHolders revokes whoever may hold the lock by a snapshot, and returns that.
+func (m *RWLock) revokeHolders(ctx context.Context, enough func(quorum.Quorum[queue.Page]) bool) (lock.Snapshot, error) {
+	snapshot, err := m.snapshot(ctx, enough)
 	if err != nil {
 		return nil, err
 	}
@@ -27,11 +41,7 @@ func (m *RWLock) Revoke(ctx context.Context) ([]Claim, error) {
 			return nil, err
 		}
 	}
-	claims := m.claims(snapshot.PlausibleHolders())
-	for i := range claims {
-		claims[i].Revoked = true
-	}
-	return claims, nil
+	return snapshot, nil
 }
 
 // revoke returns once a majority refuses the entries of the given keys until their leases

@@ -129,6 +129,9 @@ func New(g *node.Group, name string, opts ...Option) *RWLock {
 	return m
 }
 
+// storedAs returns the lock of a stored name, with the default options.
+func storedAs(g *quorum.Group, stored string) *RWLock { return &RWLock{group: g, name: stored} }
+
 // Lock waits for a write lease. The context bounds the wait, not the hold.
 func (m *RWLock) Lock(ctx context.Context) (*Lease, error) { return m.acquire(ctx, queue.Write, false) }
 

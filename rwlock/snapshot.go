@@ -17,8 +17,11 @@ import (
 // snapshotGrace is how long a snapshot waits for the other nodes, once a majority has answered.
 const snapshotGrace = 50 * time.Millisecond
 
+// awaitAllNodes is for a snapshot that people will read. With nil in its place, any majority will do.
+func awaitAllNodes(quorum.Quorum[queue.Page]) (enough bool) { return false }
+
 // snapshot merges the queues of a majority of the nodes, or of more.
-func (m *RWLock) snapshot(ctx context.Context) (lock.Snapshot, error) {
+func (m *RWLock) snapshot(ctx context.Context, enough func(quorum.Quorum[queue.Page]) bool) (lock.Snapshot, error) {
 	if m.err != nil {
 		return nil, m.err
 	}
@@ -27,9 +30,8 @@ func (m *RWLock) snapshot(ctx context.Context) (lock.Snapshot, error) {
 	}
 	began := m.group.Clock.Now()
 	fanOut := quorum.FanOut[queue.Page]{Call: queue.Inspect(m.name, ""), Grace: snapshotGrace}
-	neverEnough := func(quorum.Quorum[queue.Page]) bool { return false }
 	for {
-		firstPages, err := quorum.AskMajority(ctx, m.group, quorum.Locks, fanOut, neverEnough)
+		firstPages, err := quorum.AskMajority(ctx, m.group, quorum.Locks, fanOut, enough)
 		if err != nil {
 			return nil, m.explain(ctx, err, began)
 		}

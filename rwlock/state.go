@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/quorate/quorate/internal/callback"
 	"github.com/quorate/quorate/internal/clock"
@@ -19,6 +20,8 @@ type leaseState struct {
 	driver *driver
 	reply  chan error // to the acquisition, and later to the Unlock
 	first  Lease      // the one that was acquired
+
+	publisher atomic.Pointer[publisher] // from the first Publish on
 
 	// Only the loop touches these, apart from the request's Spec.
 	request lock.Request

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/quorate/quorate/internal/clock"
-	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
 )
@@ -29,7 +26,7 @@ func (l *Lease) Token(ctx context.Context) (uint64, error) {
 		}
 		token, err := l.drawToken(ctx)
 		if err != nil {
-			return 0, fmt.Errorf("token of lock %q: %w", l.state.request.Name, err)
+			return 0, fmt.Errorf("token of %w", wrap(l.state.request.Name, err))
 		}
 		drawn = drawnToken{token: token, downgrades: kept.downgrades}
 	}
@@ -65,21 +62,20 @@ func (l *Lease) drawToken(ctx context.Context) (uint64, error) {
 	asking, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(l.Context(), stop)()
-	pauses := clock.NewBackOff(5*time.Millisecond, 100*time.Millisecond)
-	for {
-		token, err := nextToken(asking, g)
-		switch {
-		case err == nil:
-			return token, nil
-		case l.Err() != nil:
-			return 0, nil
-		case ctx.Err() != nil:
-			return 0, g.ContextError(ctx, quorum.Locks, began)
-		case errs.Permanent(err) || errors.Is(err, errs.ErrClosed):
-			return 0, err
-		}
-		_ = clock.Sleep(asking, pauses.NextBackOff()) // if it is cut short, so is the next attempt
+	var token uint64
+	err := retry(asking, func() (err error) {
+		token, err = nextToken(asking, g)
+		return err
+	})
+	switch {
+	case err == nil:
+		return token, nil
+	case l.Err() != nil:
+		return 0, nil
+	case ctx.Err() != nil:
+		return 0, g.ContextError(ctx, quorum.Locks, began)
 	}
+	return 0, err
 }
 
 // nextToken returns a number above every token so far. The nodes' time is part of it, so

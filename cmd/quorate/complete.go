@@ -18,7 +18,7 @@ const completionTime = time.Second
 
 // completeLock completes a lock's NAME, and later arguments as rest says.
 func completeLock(s *settings, rest cobra.ShellCompDirective) cobra.CompletionFunc {
-	nameOf := func(info rwlock.Info) (scope, name string) { return "", info.Name }
+	nameOf := func(info rwlock.Info) (scope, name string) { return info.Scope, info.Name }
 	return completeName(s, rwlock.List, nameOf, rest)
 }
 

@@ -61,7 +61,7 @@ func (r listReport) writeText(w io.Writer) {
 		if len(lock.Waiters) > 0 {
 			state += "; " + strconv.Itoa(len(lock.Waiters)) + " waiting"
 		}
-		row(w, "lock", lock.Name, state)
+		row(w, cmp.Or(lock.Scope, "lock"), lock.Name, state)
 	}
 	for _, l := range r.Latches {
 		row(w, cmp.Or(l.Scope, "latch"), l.Name, l.summary())

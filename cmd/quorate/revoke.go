@@ -19,6 +19,7 @@ Nobody enters until they have released the lock or their leases have run out.`,
 		ValidArgsFunction: completeLock(s, cobra.ShellCompDirectiveNoFileComp),
 	}
 	out := newPrinter(cmd)
+	scope := newScope(cmd)
 	timeout := newWriteTimeout(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return s.withSessionWithin(cmd.Context(), timeout, func(c *session) error {
@@ -26,7 +27,7 @@ Nobody enters until they have released the lock or their leases have run out.`,
 			stopExplaining := c.explainWaits(ctx, lockProbe(args[0]))
 			defer stopExplaining()
 			revoked, err := retryUntilQuorum(ctx, timeout, func() ([]rwlock.Claim, error) {
-				return rwlock.New(c.group, args[0]).Revoke(ctx)
+				return rwlock.New(c.group, args[0], rwlock.WithScope(*scope)).Revoke(ctx)
 			})
 			if err != nil {
 				return err

@@ -18,9 +18,10 @@ func whoCommand(s *settings) *cobra.Command {
 		ValidArgsFunction: completeLock(s, cobra.ShellCompDirectiveNoFileComp),
 	}
 	out := newPrinter(cmd)
+	scope := newScope(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return s.withSession(cmd.Context(), func(c *session) error {
-			info, err := rwlock.New(c.group, args[0]).Inspect(cmd.Context())
+			info, err := rwlock.New(c.group, args[0], rwlock.WithScope(*scope)).Inspect(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -28,6 +29,10 @@ func whoCommand(s *settings) *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func newScope(cmd *cobra.Command) *string {
+	return cmd.Flags().String("scope", "", "the `SCOPE` of a recipe's lock, which ls shows as its kind, such as election")
 }
 
 type claimReport struct {
@@ -58,12 +63,18 @@ func (c claimReport) String() string {
 
 type lockReport struct {
 	Name    string        `json:"name"`
+	Scope   string        `json:"scope,omitempty"`
 	Holders []claimReport `json:"holders"`
 	Waiters []claimReport `json:"waiters"`
 }
 
 func newLockReport(info rwlock.Info) lockReport {
-	return lockReport{Name: info.Name, Holders: newClaimReports(info.Holders), Waiters: newClaimReports(info.Waiters)}
+	return lockReport{
+		Name:    info.Name,
+		Scope:   info.Scope,
+		Holders: newClaimReports(info.Holders),
+		Waiters: newClaimReports(info.Waiters),
+	}
 }
 
 func (r lockReport) summary() string {

@@ -26,6 +26,14 @@ func Permanent(err error) bool {
 // MaxName is the length, in bytes, of the longest name or id.
 const MaxName = 1024
 
+// CheckValue returns an error if text is too long to be published on a lease.
+func CheckValue(text string) error {
+	if len(text) > 16<<10 {
+		return fmt.Errorf("%w: the value has %d bytes; give it at most 16 KiB", ErrConfig, len(text))
+	}
+	return nil
+}
+
 // CheckName returns an error if text cannot serve as a name or id.
 func CheckName(field, text string) error {
 	if text == "" || len(text) > MaxName {

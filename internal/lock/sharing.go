@@ -173,6 +173,18 @@ func (t *Table) markWanted(e *entry, now clock.Time) {
 	}
 }
 
+// KeepToItself has a writer's entry end with its request, and returns the entry's key if it holds.
+func (t *Table) KeepToItself(r *Request, now clock.Time) (key queue.Key, holds bool) {
+	if !r.Holds() {
+		return key, false
+	}
+	e := r.entry
+	// Rule: value/entry-is-not-passed-on
+	t.markWanted(e, now)
+	t.advance(e, now)
+	return e.key, true
+}
+
 // confirmUse has a holder that is wanted say that it no longer lingers. A try waits for that.
 func (e *entry) confirmUse(now clock.Time) {
 	if !e.lingers || !e.wanted {

@@ -170,7 +170,7 @@ func TestS2WaiterThatGivesUpDelaysNobody(t *testing.T) {
 	})
 }
 
-func TestS3SimultaneousTriesGetEveryPermitOnRealServers(t *testing.T) {
+func TestS3ScaleSimultaneousTriesGetEveryPermit(t *testing.T) {
 	t.Parallel()
 	permits := 50
 	if os.Getenv("QUORATE_FULL_SCALE") != "" {
@@ -188,6 +188,21 @@ func TestS3SimultaneousTriesGetEveryPermitOnRealServers(t *testing.T) {
 	}
 	tries.Wait()
 	wantBusy(t, pool(processes[0], permits))
+}
+
+func TestS3UsualPathTouchesOnePermitOfAThousand(t *testing.T) {
+	run(t, 1, func(t *testing.T, s *site.Site) {
+		p := s.Join()
+		take(t, pool(p, semaphore.MaxPermits), 1)
+		var scopes []string
+		for info, err := range rwlock.List(site.Context(t), p.Group) {
+			scopes = append(scopes, site.Value(info.Scope, err)(t))
+			site.Equal(t, "the name", info.Name, "pool")
+		}
+		if len(scopes) != 1 || !strings.HasPrefix(scopes[0], "semaphore/") {
+			t.Fatalf("the locks in use have the scopes %q, want one permit's", scopes)
+		}
+	})
 }
 
 func TestNestedCallsTakeOtherPermitsUntilNoneIsLeft(t *testing.T) {

@@ -16,11 +16,14 @@ const (
 	Prefix        script.Prefix = "q:"
 	sessionPrefix script.Prefix = "s:"
 	pagePrefix    script.Prefix = "i:" // of a session's inbox
+	valuePrefix   script.Prefix = "v:" // of what a writer has published
 	duePrefix     script.Prefix = "d:" // a field by itself: the first review that is due
 )
 
 // Prefixes returns them all.
-func Prefixes() []script.Prefix { return []script.Prefix{Prefix, sessionPrefix, pagePrefix, duePrefix} }
+func Prefixes() []script.Prefix {
+	return []script.Prefix{Prefix, sessionPrefix, pagePrefix, valuePrefix, duePrefix}
+}
 
 // IndexKey names the sorted set that has the entries of the contended locks.
 const IndexKey = "queues"

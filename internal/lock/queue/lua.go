@@ -48,6 +48,7 @@ func Lua() script.Library {
 		"QUEUE_PREFIX":   script.Text(Prefix),
 		"SESSION_PREFIX": script.Text(sessionPrefix),
 		"PAGE_PREFIX":    script.Text(pagePrefix),
+		"VALUE_PREFIX":   script.Text(valuePrefix),
 		"DUE_FIELD":      script.Text(duePrefix),
 		"INDEX_KEY":      script.Text(IndexKey),
 		"CHANNEL":        script.Text(channel),
@@ -58,6 +59,8 @@ func Lua() script.Library {
 		"GROUP_FIRST":        script.Number(ticketSize + 1),
 		"GROUP_LAST":         script.Number(ticketSize + script.GroupIDSize),
 		"QUEUE_ID_SIZE":      script.Number(queueIDSize),
+		"VALUE_KEY_FIRST":    script.Number(maxTokenDigits + 1),
+		"VALUE_KEY_LAST":     script.Number(maxTokenDigits + keySize),
 		"SESSION_FIELD_SIZE": script.Number(int64(sessionFieldSize)),
 
 		"SINCE_PATTERN":           script.Text("^%d+ %x+ (%d+)"), // of the marker
@@ -120,6 +123,7 @@ func Lua() script.Library {
 		"COMMAND_STEPS":      script.Number(commandSteps),
 		"NOTIFICATION_STEPS": script.Number(notificationSteps),
 		"SCAN_SIZE":          script.Number(scanSize),
+		"MAX_SEARCH":         script.Number(maxSearch),
 		"MAX_REVIEWS":        script.Number(maxReviews),
 		"ALARMS":             script.Number(alarms),
 		"MAX_PAGES":          script.Number(maxPages),

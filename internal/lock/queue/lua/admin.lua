@@ -64,6 +64,8 @@ local function sweep(call, field, text)
   if prefix == go.QUEUE_PREFIX then
     local queue = queues.load(call, field, text)
     return queue and not queue.id and not (queue.front and queues.expiry(queue, queue.front))
+  elseif prefix == go.VALUE_PREFIX then
+    return require('lock.value').sweep(call, field, text)
   elseif field == go.DUE_FIELD then
     call.firstDue = redis.call('HGET', batch.hash, field) -- text may be from before another review
     require('lock.review')(call)
@@ -73,10 +75,4 @@ local function sweep(call, field, text)
   return not sessions.get(call, go.SESSION_PREFIX .. field:sub(go.PREFIX_SIZE + 1, go.SESSION_FIELD_SIZE))
 end
 
-local function asCall(body)
-  return function(...)
-    return calls.run(body, ...)
-  end
-end
-
-return {inspect = asCall(inspect), revoke = asCall(revoke), sweep = asCall(sweep)}
+return {inspect = calls.wrap(inspect), revoke = calls.wrap(revoke), sweep = calls.wrap(sweep)}

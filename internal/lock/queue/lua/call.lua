@@ -48,4 +48,11 @@ local function run(body, ...)
   return text, list
 end
 
-return {run = run, store = store}
+-- Returns the function that runs body.
+local function wrap(body)
+  return function(...)
+    return run(body, ...)
+  end
+end
+
+return {run = run, wrap = wrap, store = store}
