@@ -72,6 +72,7 @@ var properties = []property{
 
 	{"doall", doAllProperty, shares{1: 1, 3: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
 	{"once", onceProperty, shares{1: 1, 3: 2, 5: 1}, proptest.Options{MoreFaults: allFaults}},
+	{"election", electionProperty, shares{1: 1, 3: 2, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
 	{"semaphore", semaphoreProperty, shares{1: 1, 3: 2, 5: 1}, proptest.Options{MoreFaults: allFaults, WipeAny: true}},
 
 	{"many-groups", manyGroupsProperty, shares{1: 1, 3: 1}, proptest.Options{MoreFaults: allFaults, Configure: drawLease, Clients: 8, MaxFaults: 20}},
