@@ -1,13 +1,13 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
-MODULES := . bench
+MODULES := . bench examples/gocron
 
 SCHEDULES := 2000
 SOAK_SCHEDULES := 100000
 SOAK_DURATION := 10m
 SOAK_NODES := 3
 
-.PHONY: test properties soak soak-simulated soak-real scale mutants compat lint demo bench bench-features test-bench
+.PHONY: test properties soak soak-simulated soak-real scale mutants compat lint demo bench bench-features test-bench test-gocron
 
 # Simulated nodes spend most of their time in the Lua interpreter, which the race detector
 # need not watch. Through GOFLAGS, the programs that tests build share the tests' build cache.
@@ -23,6 +23,10 @@ test:
 # detector would take over a minute of CPU.
 test-bench:
 	cd bench && go test $(ARGS) ./...
+
+# The gocron example is a module of its own, so that quorate does not depend on gocron.
+test-gocron:
+	cd examples/gocron && go test $(ARGS) ./...
 
 # The guarantees under random schedules of faults, on simulated nodes. `make test`
 # runs fewer of them, because the race detector slows the Lua interpreter down.
@@ -42,7 +46,7 @@ soak-real:
 # The latch's scale tests at their full sizes, with the figures that they log.
 scale:
 	@server=$$(scripts/redis-server.sh) && export QUORATE_REDIS_SERVER="$$server" && \
-	QUORATE_FULL_SCALE=1 go test ./latch -run Scale -v -count 1 -parallel 1 $(ARGS)
+	QUORATE_FULL_SCALE=1 go test ./latch ./recipe/semaphore -run Scale -v -count 1 -parallel 1 $(ARGS)
 
 # Removes one safety rule at a time, and reports which test notices.
 mutants:
