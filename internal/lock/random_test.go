@@ -256,7 +256,7 @@ func TestL4GrantOrderIsThatOfAPlainQueue(t *testing.T) {
 				for i, c := range queue {
 					want := i == 0 || !slices.ContainsFunc(queue[:i+1], func(c *call) bool { return c.writes })
 					if c.live(w.now) != want {
-						t.Fatalf("call %d of the queue holds: %t, want %t", i, !want, want)
+						t.Fatalf("%v holds: %t, in the queue %v", c, !want, queue)
 					}
 				}
 			},

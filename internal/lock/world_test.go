@@ -3,6 +3,7 @@ package lock
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -88,6 +89,10 @@ func newWorld(t reporter, nodes, groups int, ttl time.Duration) *world {
 		}
 	}
 	return w
+}
+
+func (c *call) String() string {
+	return fmt.Sprintf("call %d (group %d, %c, ttl %v)", c.number, c.group.config.Group, c.Mode, c.TTL)
 }
 
 func (c *call) live(now clock.Time) bool { return c.acquired && !c.over && now < c.until }
