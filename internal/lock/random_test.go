@@ -297,6 +297,8 @@ func TestL5ExactlyOneOfSimultaneousTriesWinsHoweverTheLinksLag(t *testing.T) {
 			}
 		}
 		w.run(100 * time.Millisecond)
+		w.wantNoEntries("a")
+		w.run(w.ttl / 2) // for a session that was left empty to be closed
 		w.wantNothingLeft()
 	})
 }

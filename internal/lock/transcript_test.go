@@ -473,3 +473,15 @@ func TestL4ReaderDoesNotOvertakeAWriterThatWaitsBehindReadersOfItsOwnGroup(t *te
 		w.unlocks(c)
 	}
 }
+
+// Checks: sharing/writer-is-not-hidden
+func TestL4ReaderDoesNotOvertakeAWriterThatWaitsBehindReadersWhoWouldShare(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	p, q := w.groups[0], w.groups[1]
+	holder := w.asks(q, writer)
+	readers := []*call{w.asks(p, reader), w.asks(p, reader)}
+	w.asks(p, writer)
+	w.asks(q, reader)
+	w.unlocks(holder)
+	w.wantHolders(readers...)
+}

@@ -231,6 +231,7 @@ func (w *world) sweep(node int) {
 // revoke has some nodes revoke the entry of a call.
 func (w *world) revoke(c *call, nodes ...int) {
 	key := c.servedBy.key
+	w.now += clock.Time(time.Microsecond) // past the batches so far, which may be a nanosecond ahead
 	_, wasRevoked := w.revokedAt[key]
 	switch {
 	case wasRevoked:
