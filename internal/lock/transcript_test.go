@@ -485,3 +485,17 @@ func TestL4ReaderDoesNotOvertakeAWriterThatWaitsBehindReadersWhoWouldShare(t *te
 	w.unlocks(holder)
 	w.wantHolders(readers...)
 }
+
+// Checks: upgrade/needs-majority, upgrade/read-grant-is-no-write-grant
+func TestL1UpgradeThatOnlyAMinorityGrantsFails(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	p, q := w.groups[0], w.groups[1]
+	q.severed[0] = true
+	readers := []*call{w.asks(p, reader), w.asks(q, reader)}
+	w.upgrade(readers[0])
+	w.run(instant)
+	if !errors.Is(readers[0].err, ErrBusy) {
+		t.Fatalf("the upgrade got %v", readers[0].err)
+	}
+	w.wantHolders(readers...)
+}

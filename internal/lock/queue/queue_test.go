@@ -254,6 +254,7 @@ func TestNodeInQuarantinePushesNothing(t *testing.T) {
 }
 
 // L6
+// Checks: token/follows-node-time
 func TestTokenCounterOnlyRises(t *testing.T) {
 	t.Parallel()
 	n := scriptnode.Start(t)
