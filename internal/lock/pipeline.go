@@ -168,7 +168,12 @@ func (t *Table) sendAgain(node int, commands []sentCommand, noEffect bool, now c
 // effect. What is still to be said is then sent again; the node's actor does the pacing.
 func (t *Table) Failed(node int, err error, noEffect bool, now clock.Time) {
 	pipe := &t.pipelines[node]
-	for _, s := range pipe.sentSessions {
+	for i, s := range pipe.sentSessions {
+		// Opened again after a restart, it would number its pages anew, and those taken already would hide them.
+		// Rule: session/ends-when-opening-fails
+		if pipe.batch.Heartbeats[i].Kind == queue.Open && !noEffect {
+			t.endSession(s, now)
+		}
 		t.sendHeartbeat(s)
 	}
 	t.sendAgain(node, pipe.sentCommands, noEffect, now)

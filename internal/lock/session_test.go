@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/lock/queue"
+	"github.com/quorate/quorate/internal/quorum"
 )
 
 // otherWriter keeps a group's sessions alive, whatever becomes of its calls for "a".
@@ -172,4 +173,25 @@ func TestL10RevokedWaiterKeepsItsPlace(t *testing.T) {
 	w.run(instant)
 	w.unlocks(holder)
 	w.wantHolders(waiter)
+}
+
+// The session's first page is pushed before the restart, and its next first page is a revocation.
+// Checks: session/ends-when-opening-fails
+func TestL10SessionIsNotOpenedInTwoIncarnations(t *testing.T) {
+	w := newWorld(t, 3, 2, time.Second)
+	p, q := w.groups[0], w.groups[1]
+	first := w.asks(q, writer)
+	holder := w.ask(p, writer)
+	w.deliver(w.intercept(requestPacket, p, 0))
+	w.intercept(replyPacket, p, 0)
+	w.run(instant)
+	w.unlocks(first)
+	w.restart(0)
+	w.fail(p, 0, quorum.ErrAgain)
+	w.run(2 * w.ttl)
+
+	p.severed[1] = true
+	w.revoke(holder, 0, 1)
+	w.run(w.ttl)
+	w.wantOver(holder, ErrLost)
 }
