@@ -169,7 +169,10 @@ func (t *Table) writeCommands(node int) {
 		command.Last = i+1 == len(all) || all[i+1].entry.lock != e.lock
 		if sent.kind != queue.Drop {
 			command.Lingers = e.lingers && !e.wanted
-			command.Session = e.progress[node].session.serial
+		}
+		s := e.progress[node].session
+		if s != nil {
+			command.Session = s.serial
 		}
 		b.Commands = append(b.Commands, command)
 	}

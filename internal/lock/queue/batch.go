@@ -31,7 +31,7 @@ type Command struct {
 	Mode    Mode
 	Lingers bool   // the entry may be kept while nobody uses it
 	Last    bool   // of the commands for its lock
-	Session Serial // which has a Heartbeat in the same batch; zero for a Drop
+	Session Serial // which has a Heartbeat in the same batch, except that a Drop's may have ended
 	Key     *Key
 }
 

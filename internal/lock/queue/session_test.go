@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/lock/queue"
+	"github.com/quorate/quorate/internal/testkit/redisproc"
 	"github.com/quorate/quorate/internal/testkit/scriptnode"
 )
 
@@ -71,5 +72,28 @@ func TestLongInboxComesInPartsAndIsDeletedOnceAcknowledged(t *testing.T) {
 	left := n.Stored()
 	if len(left) != 1 {
 		t.Fatalf("left %q, want only the session", left)
+	}
+}
+
+// G2: a node that has forgotten a group runs its late Join, although it may have the entry.
+// Checks: queue/double-is-not-kept-alive
+func TestEntryThatALateJoinHasDoubledLeavesWithOneDrop(t *testing.T) {
+	t.Parallel()
+	server := redisproc.Start(t)
+	for _, later := range [][]queue.Kind{{queue.Wait, queue.Wait}, {queue.Join}} {
+		n := scriptnode.New(t, server)
+		c := waits(n, 1, queue.Write)
+		if later[0] == queue.Wait {
+			c.send(queue.Join, queue.Write)
+		}
+		c.openAnotherSession()
+		for _, kind := range later {
+			c.send(kind, queue.Write)
+		}
+		c.send(queue.Drop, queue.Write)
+		left := inspect(n, "a")
+		if len(left) > 0 {
+			t.Errorf("after %c, the node keeps %+v", later, left)
+		}
 	}
 }

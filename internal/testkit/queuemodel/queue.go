@@ -92,8 +92,18 @@ func (q *Queue) drop(command queue.Command) {
 	if command.Mode != queue.KeepRevocation {
 		delete(q.Tombstones, *command.Key)
 	}
+	q.takeOut(command)
+}
+
+// takeOut removes and returns the command's entry, if any. From another session, its doubles go too.
+func (q *Queue) takeOut(command queue.Command) *Entry {
 	old := q.Find(*command.Key)
-	q.remove(func(e *Entry) bool { return e == old })
+	if old == nil {
+		return nil
+	}
+	changesSession := old.Session.Serial != command.Session
+	q.remove(func(e *Entry) bool { return e == old || changesSession && e.Key == old.Key })
+	return old
 }
 
 // put returns the entry as a command leaves it.
@@ -108,9 +118,8 @@ func (q *Queue) put(b *queue.Batch, command queue.Command) *Entry {
 	}
 	var old *Entry
 	if command.Kind != queue.Join {
-		old = q.Find(e.Key)
+		old = q.takeOut(command)
 	}
-	q.remove(func(other *Entry) bool { return other == old })
 	q.Entries = append(q.Entries, e)
 
 	keepsGrant := e.Holding && old != nil && old.Granted

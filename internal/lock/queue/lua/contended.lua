@@ -41,6 +41,14 @@ local function newEntry(command, key, old)
   return entry
 end
 
+local function removeDoubles(queue, key)
+  local double = queues.find(queue, key)
+  while double do
+    queues.remove(queue, double)
+    double = queues.find(queue, key)
+  end
+end
+
 -- Returns the entry, or else the command's status.
 local function apply(queue, command, key)
   -- Rule: revocation/is-not-renewed
@@ -50,6 +58,11 @@ local function apply(queue, command, key)
   local old = command.kind ~= go.JOIN and queues.find(queue, key)
   if old then
     queues.remove(queue, old)
+  end
+  -- A JOIN that came very late may have doubled the entry, in a session that the group has given up.
+  -- Rule: queue/double-is-not-kept-alive
+  if old and old.session ~= command.session then
+    removeDoubles(queue, key)
   end
   if command.kind == go.DROP then
     return go.STATUS_NONE
