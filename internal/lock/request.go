@@ -63,6 +63,7 @@ func (t *Table) Acquire(r *Request, nodeTime clock.NodeTime, now clock.Time) {
 		r.lock = newLockState(r.Name)
 		t.locks[r.Name] = r.lock
 	}
+	// Rule: sharing/passes-no-local-waiter
 	hasTurn := r.lock.queued.Len() == 0 && !t.staysQueued(r)
 	if r.Try || hasTurn {
 		t.start(r, now)

@@ -87,9 +87,7 @@ func (t *Table) staysQueued(r *Request) bool {
 // start lets a request share its lock's newest entry, or else gives it one of its own.
 func (t *Table) start(r *Request, now clock.Time) {
 	previous := r.lock.newest
-	// Rule: sharing/passes-no-local-waiter
-	passesNobody := !r.Try || r.lock.queued.Len() == 0
-	if passesNobody && t.servesNow(previous, r, now) {
+	if t.servesNow(previous, r, now) {
 		t.stopLingering(previous)
 		t.poll.sharedAt = now
 		r.attachTo(previous)
