@@ -474,7 +474,7 @@ func TestL4ReaderDoesNotOvertakeAWriterThatWaitsBehindReadersOfItsOwnGroup(t *te
 	}
 }
 
-// Checks: sharing/writer-is-not-hidden
+// Checks: sharing/writer-is-not-hidden, sharing/passes-no-local-waiter
 func TestL4ReaderDoesNotOvertakeAWriterThatWaitsBehindReadersWhoWouldShare(t *testing.T) {
 	w := newWorld(t, 3, 2, time.Second)
 	p, q := w.groups[0], w.groups[1]

@@ -167,7 +167,7 @@ func TestLateDropOfAWaiterLeavesTheTombstone(t *testing.T) {
 }
 
 // L1, L10
-// Checks: revocation/is-in-the-inbox, session/reply-has-the-inbox
+// Checks: revocation/is-in-the-inbox, revocation/keeps-grant, session/reply-has-the-inbox
 func TestRevokedHolderIsToldByItsNextHeartbeatAndKeepsItsGrant(t *testing.T) {
 	t.Parallel()
 	n := scriptnode.Start(t)

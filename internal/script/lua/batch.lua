@@ -11,5 +11,4 @@ return {
   --   full            the node is over maxmemory
   --   undeclaredKeys  the names of the keys for lack of which the present call has ended
   --   afterCalls      functions to run after the last call, even if some have failed
-  --   pendingPush     what the present call has yet to publish
 }

@@ -98,10 +98,6 @@ local at = go.ARG_FIRST_CALL
 while code == go.RAN and at <= #ARGV do
   local last = at + 2 + ARGV[at + 2]
   local ok, text, list = pcall(require(ARGV[at])[ARGV[at + 1]], unpack(ARGV, at + 3, last))
-  if batch.pendingPush then
-    -- Rule: batch/failed-call-pushes-nothing
-    batch.pendingPush = nil
-  end
   local listPrefix = go.LIST_PREFIX
   if not ok and batch.undeclaredKeys then
     listPrefix = go.UNDECLARED_PREFIX

@@ -12,7 +12,7 @@ var lockMutants = []mutant{
 	{
 		id:         "lock/yield-forgets-grant",
 		rule:       "Sending WAIT forgets the grant.",
-		edits:      []edit{dropClause(1)},
+		edits:      []edit{never()},
 		properties: []string{"contention"},
 		vital:      true,
 	},
@@ -20,9 +20,15 @@ var lockMutants = []mutant{
 		id:   "lock/resend-drop",
 		rule: "A DROP that has no reply is sent again.",
 		edits: []edit{
-			replace("p.askAt = now", "if p.sentKind != queue.Drop { p.askAt = now }").
-				using("if p.sentKind == queue.Drop { p.mayExist = false }"),
+			replace("p.nextSendAt = now", "if sent.kind != queue.Drop { p.nextSendAt = now }").
+				using("if sent.kind == queue.Drop { p.mayExist = false }"),
 		},
+		properties: []string{"contention"},
+	},
+	{
+		id:         "lock/join-only-if-absent",
+		rule:       "JOIN is sent only to a node that certainly lacks the entry.",
+		edits:      []edit{dropClause(2)},
 		properties: []string{"contention"},
 	},
 	{
@@ -53,7 +59,7 @@ var lockMutants = []mutant{
 	{
 		id:         "lock/grant-counts-from-sending",
 		rule:       "A grant counts from when it was asked for.",
-		edits:      []edit{replace("= p.sentAt", "= now").using(", now clock.Time) {")},
+		edits:      []edit{replace("= t.pipelines[s.node].batch.SentAt", "= now").using("isLate := now >= s.end()")},
 		properties: []string{"bare-majority"},
 		vital:      true,
 	},
@@ -83,11 +89,11 @@ var lockMutants = []mutant{
 		rule: "An upgrade needs grants to write from a majority.",
 		edits: []edit{
 			replace(
-				"if r.mayEnter(queue.Write, now) {",
-				"granted := false; for _, q := range r.progress { "+
+				"if e.mayEnter(queue.Write, now) {",
+				"granted := false; for _, q := range e.progress { "+
 					"granted = granted || q.writeGrantedAt != 0 }; if granted {",
-			).using("range r.progress { refused := p.acknowledged == r.version && p.writeGrantedAt == 0").at("enter"),
-			replace("end := min(r.grantedUntil(r.mode),", "end := min(r.grantedUntil('r'),").at("end"),
+			).using("range e.progress { refused := p.acknowledged == e.version && p.writeGrantedAt == 0").at("enter"),
+			replace("end := e.grantedUntil(e.mode)", "end := e.grantedUntil('r')").at("end"),
 		},
 		properties: []string{"contention", "bare-majority"},
 		vital:      true,
@@ -100,12 +106,9 @@ var lockMutants = []mutant{
 		vital:      true,
 	},
 	{
-		id:   "revocation/majority-refuses",
-		rule: "A revocation succeeds only once a majority refuses the entry.",
-		edits: []edit{
-			never().at("tombstone"),
-			replace(">= quorum.Majority(nodes)", ">= quorum.Majority(1)").at("count"),
-		},
+		id:         "revocation/majority-refuses",
+		rule:       "A revocation succeeds only once a majority refuses the entry.",
+		edits:      []edit{replace("err != nil {", "err != nil && false {")},
 		properties: []string{"bare-majority"},
 		vital:      true,
 	},

@@ -3,7 +3,7 @@
 // notices, and whether the random search alone does. It fails if the test does
 // not, or if the search misses a vital rule. See docs/testing.md.
 //
-//	go run ./internal/testkit/mutants [-only regexp] [-build] [-v]
+//	go run ./internal/testkit/mutants [-only regexp] [-written] [-build] [-v]
 package main
 
 import (
@@ -21,6 +21,7 @@ import (
 var (
 	only      = flag.String("only", "", "try only the mutants whose id matches this `regexp`")
 	buildOnly = flag.Bool("build", false, "print each mutant's changes and check that it builds, but run no test")
+	noSearch  = flag.Bool("written", false, "run only the written tests, of the mutants that have any")
 	verbose   = flag.Bool("v", false, "print how each test failed")
 )
 
@@ -54,5 +55,18 @@ func run() error {
 	if *buildOnly {
 		return reportBuilds(ctx, os.Stdout, repo, mutants)
 	}
+	if *noSearch {
+		mutants = withoutSearch(repo, mutants)
+	}
 	return reportTrials(ctx, os.Stdout, repo, mutants, *verbose)
+}
+
+// withoutSearch returns the mutants that have a written test, as ones that need no search.
+func withoutSearch(repo *repository, mutants []mutant) []mutant {
+	mutants = slices.DeleteFunc(mutants, func(m mutant) bool { return len(repo.checks[m.id]) == 0 })
+	for i := range mutants {
+		mutants[i].properties = nil
+		mutants[i].vital = false
+	}
+	return mutants
 }

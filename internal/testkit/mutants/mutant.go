@@ -19,8 +19,8 @@ type mutant struct {
 }
 
 func catalog() []mutant {
-	return slices.Concat(lockMutants, latchMutants, recipeMutants, membershipMutants, shutdownMutants, scriptMutants,
-		upgradeMutants, shardMutants)
+	return slices.Concat(lockMutants, queueMutants, sessionMutants, sharingMutants,
+		latchMutants, recipeMutants, membershipMutants, shutdownMutants, scriptMutants, upgradeMutants, shardMutants)
 }
 
 // A change replaces some tokens of a file.

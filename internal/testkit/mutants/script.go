@@ -3,7 +3,7 @@ package main
 import "slices"
 
 // scriptMutants lack a rule that the nodes keep, in Lua, or one about which replies count.
-var scriptMutants = slices.Concat(batchMutants, voteMutants, queueMutants, recordMutants)
+var scriptMutants = slices.Concat(batchMutants, voteMutants, recordMutants)
 
 var batchMutants = []mutant{
 	{
@@ -39,9 +39,12 @@ var batchMutants = []mutant{
 		edits: []edit{always()},
 	},
 	{
-		id:    "batch/failed-call-pushes-nothing",
-		rule:  "What a call has failed to store is not pushed.",
-		edits: []edit{skip()},
+		id:   "batch/failed-call-pushes-nothing",
+		rule: "What a call has failed to store is not pushed.",
+		edits: []edit{
+			replace("if not ok then", "if not ok and call.pushes then require('lock.inbox').push(call) end if not ok then").
+				using("if call.pushes then require('lock.inbox').push(call) end"),
+		},
 	},
 	{
 		id:         "marker/notices-restart",
@@ -102,59 +105,6 @@ var voteMutants = []mutant{
 		rule:       "A reply counts only for a lease.",
 		edits:      []edit{always()},
 		properties: []string{"latch-races"},
-	},
-}
-
-var queueMutants = []mutant{
-	{
-		id:   "queue/conflicts-with-every-grant",
-		rule: "A grant is checked against all granted entries, also those behind it.",
-		edits: []edit{
-			replace("stuck or writing or (writes and grants > 0)", "stuck or firstWriter or (writes and first)").
-				using("local first, firstWriter"),
-		},
-		properties: []string{"bare-majority", "contention"},
-		vital:      true,
-	},
-	{
-		id:         "queue/hand-over-yields-to-holders",
-		rule:       "A hand-off does not pass a holder.",
-		edits:      []edit{never()},
-		properties: []string{"contention"},
-	},
-	{
-		id:         "queue/hold-never-raises-mode",
-		rule:       "HOLD never raises a granted mode.",
-		edits:      []edit{replace("if command.mode == go.READ then entry.mode = go.READ end", "entry.mode = command.mode")},
-		properties: []string{"contention"},
-	},
-	{
-		id:         "queue/upgrade-needs-sole-holder",
-		rule:       "A node upgrades only its sole holder.",
-		edits:      []edit{replace("grants == 1", "grants >= 1")},
-		properties: []string{"contention", "bare-majority"},
-		vital:      true,
-	},
-	{
-		id:         "revocation/keeps-grant",
-		rule:       "A revoked entry keeps its grant until its lease has run out.",
-		edits:      []edit{replace("entry.expiry = expiry", "expiry = 0")},
-		properties: []string{"bare-majority"},
-		vital:      true,
-	},
-	{
-		id:         "revocation/is-not-renewed",
-		rule:       "A revoked entry is not renewed.",
-		edits:      []edit{never()},
-		properties: []string{"bare-majority"},
-		vital:      true,
-	},
-	{
-		id:         "token/follows-node-time",
-		rule:       "A token is at least the node's time.",
-		edits:      []edit{always()},
-		properties: []string{"bare-majority"},
-		vital:      true,
 	},
 }
 

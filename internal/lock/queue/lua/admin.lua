@@ -48,7 +48,7 @@ local function revoke(call, field, extraTime, ...)
     queues.addToIndex(queue, queues.newEntry(key, go.NO_SESSION, expiry, go.READ, go.IN_USE, go.TOMBSTONE, go.NOT_TOLD))
 
     local entry = queues.find(queue, key)
-    -- Rule: revocation/is-in-the-inbox
+    -- Rule: revocation/is-in-the-inbox, revocation/keeps-grant
     if entry and queues.expiry(queue, entry) then
       require('lock.inbox').notify(call, entry, go.STATUS_REVOKED)
     end

@@ -33,6 +33,7 @@ local function run(body, ...)
     --   inconsistent  if the call failed now, what is stored could not be trusted
   }
   local ok, text, list = pcall(body, call, ...)
+  -- Rule: batch/failed-call-pushes-nothing
   if not ok then
     -- A script that fails keeps the writes that it has made.
     -- Rule: queue/half-written-is-lost
