@@ -259,8 +259,8 @@ func (m *machine) compareStatus(t *rapid.T, key queue.Key, got, want queue.Statu
 		}
 		want.Alarm = got.Alarm
 		// Behind a writer, the node spares itself the search for the first waiter.
-		mayDiffer := first.Mode == queue.Write && want.Blocker != first.Name()
-		if mayDiffer && (got.Blocker == "" || isInTheWay(q, got.Blocker, q.Find(key))) {
+		mayNameNone := got.Blocker == "" && want.Blocker != first.Name()
+		if first.Mode == queue.Write && (mayNameNone || isInTheWay(q, got.Blocker, q.Find(key))) {
 			want.Blocker = got.Blocker
 		}
 	}

@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -78,6 +79,45 @@ func TestGrantsAreToldOfAWaiter(t *testing.T) {
 			t.Errorf("group %d is told %+v, want %+v", c.group, got, want)
 		}
 	}
+}
+
+// L4: what a call has no steps for is left to the reviews, which any batch makes.
+func TestCrowdOfReadersIsGrantedAndToldInSeveralCalls(t *testing.T) {
+	t.Parallel()
+	const crowd = 300
+	n := scriptnode.Start(t)
+	writer := waits(n, 1, queue.Write)
+	readers := newClient(n, "a", 3)
+	for serial := range queue.Serial(crowd) {
+		readers.key = queue.NewKey(scriptnode.Epoch+3, readers.group, serial)
+		readers.send(queue.Join, queue.Read)
+	}
+	wantAllTold := func(cause *queue.Batch, want queue.Status) {
+		t.Helper()
+		if !n.Commands(cause).ReviewDue {
+			t.Fatal("one call has done it all")
+		}
+		for due := true; due; {
+			due = n.Commands(&queue.Batch{Group: 9}).ReviewDue
+		}
+		told := map[queue.Serial]bool{}
+		for more := true; more; {
+			reply := readers.renew()
+			more = reply.MorePages
+			for _, notification := range slices.Concat(reply.Pages...) {
+				if notification.Status == want {
+					told[notification.Serial] = true
+				}
+			}
+		}
+		if len(told) != crowd {
+			t.Fatalf("%d of %d readers are told %+v", len(told), crowd, want)
+		}
+	}
+	wantAllTold(writer.batch(queue.Drop, queue.Write), queue.Status{Granted: queue.Read})
+	wantAllTold(newClient(n, "a", 4).batch(queue.Join, queue.Write), queue.Status{Granted: queue.Read, Wanted: true})
+	contested := queue.Status{Granted: queue.Read, Wanted: true, Contested: true}
+	wantAllTold(newClient(n, "a", 2).batch(queue.Join, queue.Write), contested)
 }
 
 // L5: a try does not fail on a lock that nobody may be using.
