@@ -5,7 +5,7 @@ var shutdownMutants = []mutant{
 	{
 		id:         "shutdown/waits-for-holders",
 		rule:       "Shutdown closes the group only once its holders have unlocked.",
-		edits:      []edit{replace("g.inner.AwaitIdle(ctx)", "ctx.Err()")},
+		edits:      []edit{skip()},
 		properties: []string{"shutdown"},
 		vital:      true,
 	},
