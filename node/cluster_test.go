@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/quorate/quorate/internal/script"
 	"github.com/quorate/quorate/internal/testkit/redisproc"
@@ -48,7 +49,9 @@ func startShardedCluster(t *testing.T, replicas int) *shardedCluster {
 	c.introduce()
 	for i, replica := range c.replicas {
 		id := c.idOf(c.primaries[i])
-		site.Eventually(t, "the replica follows", func() error { return replica.Admin().ClusterReplicate(t.Context(), id).Err() })
+		site.Eventually(t, "the replica follows", func() error {
+			return replica.Admin().ClusterReplicate(t.Context(), id).Err()
+		})
 	}
 	for _, replica := range c.replicas {
 		awaitInfo(t, replica.Admin(), "replication", "master_link_status", "up")
@@ -120,11 +123,14 @@ func (c *shardedCluster) byURL() node.Config {
 
 func (c *shardedCluster) byClient() node.Config {
 	client := redis.NewClusterClient(&redis.ClusterOptions{
-		Addrs:           []string{c.primaries[1].Addr()},
-		Username:        "client",
-		Password:        secret,
-		DisableIdentity: true,
-		PoolSize:        1000, // after so many failed dials, go-redis starts a goroutine that outlasts Close
+		Addrs:    []string{c.primaries[1].Addr()},
+		Username: "client",
+		Password: secret,
+		PoolSize: 1000, // after so many failed dials, go-redis starts a goroutine that outlasts Close
+
+		// Or it would try CLIENT, which it can do without.
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
 	return node.Config{Clients: []redis.UniversalClient{closeLater(c.t, client)}, Shards: shards, Lease: clusterLease}
 }

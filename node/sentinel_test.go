@@ -36,7 +36,8 @@ func TestG5SentinelURLFollowsAFailover(t *testing.T) {
 			site.Must(t, server.Admin().Do(t.Context(), "ACL", "SETUSER", "app", "on", ">other", "~*", "&*", "+@all").Err())
 		}
 
-		url := "redis+sentinel://watcher:" + secret + "@127.0.0.1:" + reservePort(t) + "/2?master_name=main&addr=" + set.sentinel
+		deadSeed := "127.0.0.1:" + reservePort(t)
+		url := "redis+sentinel://watcher:" + secret + "@" + deadSeed + "/2?master_name=main&addr=" + set.sentinel
 		cfg := node.Config{Addrs: []string{url}, Username: "app", Password: "other", Lease: shortLease}
 		site.Must(t, node.Init(site.Context(t), cfg))
 		g := connect(t, cfg)

@@ -60,6 +60,7 @@ func (m *Membership) joinError(result probeResult) error {
 		}
 	}
 	size := len(m.group.Nodes)
+	// Rule: shards/first-fixes-their-number#join
 	startsShards := m.group.Sharded && result.lease == 0
 	switch {
 	case quorum.MajorityImpossible(size, len(absent)):

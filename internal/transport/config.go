@@ -50,7 +50,8 @@ func (c Config) Check() error {
 	case hasAccount && c.Credentials != nil:
 		return configError("Config.Credentials is set beside Username or Password; keep one")
 	case c.Shards < 0 || c.Shards > maxShards:
-		return configError("Config.Shards is %d; use 3 or 5, at most %d, or 0 for a Cluster as one node", c.Shards, maxShards)
+		return configError("Config.Shards is %d; use 3 or 5, at most %d, or 0 for a Cluster as one node",
+			c.Shards, maxShards)
 	}
 	for i, client := range c.Clients {
 		if err := checkClient(client); err != nil {

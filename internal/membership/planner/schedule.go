@@ -4,9 +4,7 @@ import "slices"
 
 // setQuarantineEnds gives each node the namespace's size and lease, and says from when it counts.
 func (r *reconciler) setQuarantineEnds() {
-	// Another number of shards may never take over, as the others would go on without the first.
-	// Rule: shards/number-is-fixed-for-good
-	unused := !r.view.config.Sharded && all(r.answered, (*node).looksUnused)
+	unused := all(r.answered, (*node).looksUnused)
 	for _, n := range r.answered {
 		r.correctQuarantineEnd(n)
 		mayBeWrongList := !r.keepsMajority && slices.Contains(r.withMemberRecord(), n)

@@ -73,11 +73,12 @@ func (r *reconciler) fixNumberOfShards() (fixed bool) {
 		first.Metadata = script.Metadata{ListSize: r.size}
 		return false
 	}
-	// Rule: shards/first-fixes-their-number
+	// Rule: shards/first-fixes-their-number#plan
 	if r.view.hasStarted() {
 		return true
 	}
 	if slices.Contains(r.answered, first) && r.majorityAnswered() {
+		// It is not marked as unused, so no other number ever takes over: the rest would go on without it.
 		first.ListSize = r.size
 	}
 	return false

@@ -35,7 +35,6 @@ func TestC4ShardsDoNotStartWithoutTheFirst(t *testing.T) {
 	g.wantCounts(t, quorum.Locks, false, false, false)
 }
 
-// Checks: shards/number-is-fixed-for-good
 func TestC4NumberOfShardsIsFixedEvenIfUnused(t *testing.T) {
 	w := newWorld(3)
 	w.newSharded().reconcile(t)

@@ -29,14 +29,9 @@ var shardMutants = []mutant{
 	{
 		id:         "shards/first-fixes-their-number",
 		rule:       "The other shards start only once the first has their number on record.",
-		edits:      []edit{always()},
+		edits:      []edit{always().at("plan"), never().at("join")},
 		properties: []string{"rival-shards"},
 		vital:      true,
-	},
-	{
-		id:    "shards/number-is-fixed-for-good",
-		rule:  "No other number of shards takes over a namespace that is unused.",
-		edits: []edit{dropClause(1)},
 	},
 	{
 		id:    "shards/first-is-taken-back",
