@@ -152,7 +152,9 @@ func (h *history) lockRequest() request {
 		h.note("second page of entries", page.Next != "")
 	}
 	now := uint64(h.nodes.now)
+	value := queue.Value{Token: now, Key: queue.Key([]byte(keys[0])), Text: pick(h, "", "a b\x00\xff")}
 	return pick(h,
+		pick(h, ask(h, queue.Publish(name, value), nil), ask(h, queue.ReadFront(name), nil), ask(h, queue.IsBusy(name), nil)),
 		ask(h, queue.Inspect(name, h.locks.cursors[name]), turnPage),
 		ask(h, queue.Revoke(name, keys, pick(h, ttls...)), nil),
 		ask(h, queue.RaiseToken(pick(h, 0, 7, now, now+uint64(time.Second.Microseconds())+1)), nil))
