@@ -54,11 +54,9 @@ func lockingOrder(locks []*RWLock) ([]*RWLock, error) {
 		}
 	}
 	// Rule: doall/one-order
-	slices.SortFunc(ordered, compareNames)
+	slices.SortFunc(ordered, func(a, b *RWLock) int { return cmp.Compare(a.name, b.name) })
 	return ordered, nil
 }
-
-func compareNames(a, b *RWLock) int { return cmp.Compare(a.name, b.name) }
 
 // errWaitFirst has a multiLock release what it holds, and start again.
 var errWaitFirst = errors.New("a lock of the same name in another namespace is busy")
@@ -91,7 +89,10 @@ func (all *multiLock) doFrom(ctx context.Context, i int) error {
 // becomes the first.
 func (all *multiLock) acquire(ctx context.Context, i int) (*Lease, error) {
 	m := all.locks[i]
-	first, _ := slices.BinarySearchFunc(all.locks, m, compareNames)
+	first := i
+	for first > 0 && all.locks[first-1].name == m.name {
+		first--
+	}
 	if first == i {
 		return m.Lock(ctx)
 	}
