@@ -57,9 +57,10 @@ type Group struct {
 
 	assumeNoRollback bool
 
-	lifetime  context.Context //nolint:containedctx // the group's own, which ends in Close
-	cancel    context.CancelFunc
-	connected atomic.Bool // Connect has returned it
+	lifetime    context.Context //nolint:containedctx // the group's own, which ends in Close
+	cancel      context.CancelFunc
+	stopServing context.CancelFunc // ends inner.Serving
+	connected   atomic.Bool        // Connect has returned it
 
 	subscribers sync.WaitGroup
 	closing     atomic.Bool
@@ -108,11 +109,13 @@ func newGroup(cfg *Config, isInit bool) (*Group, error) {
 		cancel()
 		return nil, err
 	}
+	serving, stopServing := context.WithCancel(lifetime)
 	inner := &quorum.Group{
 		ID:      script.GroupID(rand.Uint64()),
 		Sharded: cfg.Shards > 1,
 		Clock:   clock.New(),
 		Hooks:   callback.Start(callback.Observer(cfg.Observer), cfg.Logger),
+		Serving: serving,
 	}
 	g := &Group{
 		groupRef:     quorum.RefTo(inner),
@@ -122,6 +125,7 @@ func newGroup(cfg *Config, isInit bool) (*Group, error) {
 		borrows:      len(cfg.Clients) > 0,
 		lifetime:     lifetime,
 		cancel:       cancel,
+		stopServing:  stopServing,
 		closed:       make(chan struct{}),
 
 		assumeNoRollback: cfg.AssumeNoRollback,

@@ -19,6 +19,7 @@ import (
 func (g *Group) Shutdown(ctx context.Context) error {
 	defer g.Close()
 	g.inner.BeginShutdown()
+	g.stopServing()
 	// Rule: shutdown/waits-for-holders
 	if err := g.inner.AwaitIdle(ctx); err != nil {
 		return fmt.Errorf("shutdown has cut work short: %w", err)

@@ -29,6 +29,9 @@ func readMajority[R any](
 	if m.err != nil {
 		return quorum.Quorum[R]{}, m.err
 	}
+	if err := m.group.Admit(ctx); err != nil {
+		return quorum.Quorum[R]{}, wrap(m.name, err)
+	}
 	began := m.group.Clock.Now()
 	q, err := quorum.AskMajority(ctx, m.group, quorum.Locks, quorum.FanOut[R]{Call: call, Grace: snapshotGrace}, good)
 	if err != nil {

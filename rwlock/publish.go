@@ -86,6 +86,7 @@ func (d *driver) runPublisher(p *publisher, now clock.Time) {
 }
 
 func (p *publisher) run(ctx context.Context, call script.TypedCall[bool]) {
+	ctx = context.WithValue(ctx, quorum.LeaseKey{}, p.lease) // so that it goes on during a Shutdown
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(p.lease.Context(), stop)()

@@ -116,10 +116,11 @@ func wakeWatchers(ctx context.Context, g *quorum.Group, stored string) error {
 // A watcher is one run of Watch. It reads the value only while it has a lease: so either
 // the read finds a new value, or its writer finds the lease.
 type watcher struct {
-	lock      *RWLock
-	lease     *Lease           // or nil
-	readAgain <-chan time.Time // or nil
-	lastToken uint64
+	lock         *RWLock
+	lease        *Lease           // or nil
+	cancelUnlock func() bool      // of the lease, when a Shutdown begins
+	readAgain    <-chan time.Time // or nil
+	lastToken    uint64
 }
 
 // next returns the first value that it finds to be newer than the last.
@@ -148,7 +149,7 @@ func (w *watcher) next(ctx context.Context) (Publication, error) {
 }
 
 // awaitChange returns, with a lease, when the value is to be read.
-func (w *watcher) awaitChange(ctx context.Context) (err error) {
+func (w *watcher) awaitChange(ctx context.Context) error {
 	if w.lease != nil {
 		select {
 		case <-w.readAgain:
@@ -158,16 +159,26 @@ func (w *watcher) awaitChange(ctx context.Context) (err error) {
 		}
 		w.unsubscribe()
 	}
-	w.lease, err = watchersOf(w.lock.group, w.lock.name).RLock(ctx)
-	return err
+	lease, err := watchersOf(w.lock.group, w.lock.name).RLock(ctx)
+	if err != nil {
+		return err
+	}
+	w.lease = lease
+	// A watcher is a waiter, so Shutdown must not wait for its lease.
+	w.cancelUnlock = context.AfterFunc(w.lock.group.Serving, func() { unlockWithoutWaiting(lease) })
+	return nil
 }
 
-// unsubscribe does not wait for the nodes.
 func (w *watcher) unsubscribe() {
 	if w.lease != nil {
-		ended, cancel := context.WithCancel(context.Background())
-		cancel()
-		_ = w.lease.Unlock(ended)
+		w.cancelUnlock()
+		unlockWithoutWaiting(w.lease)
 		w.lease = nil
 	}
+}
+
+func unlockWithoutWaiting(lease *Lease) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = lease.Unlock(ended)
 }

@@ -23,6 +23,8 @@ type Group struct {
 	Clock *clock.Clock
 	Lease time.Duration // the group's own, at most the namespace's
 	Hooks *callback.Hooks
+	// Serving ends when a Shutdown has begun, or the group is closed.
+	Serving context.Context //nolint:containedctx // the group's own
 
 	Sharded bool // the nodes are slots of one Cluster
 
