@@ -129,7 +129,7 @@ func TestG4ThousandNamesCostNoConnectionsOrChannels(t *testing.T) {
 		site.Eventually(t, "each group has two sockets and two channels", func() error {
 			sockets := a.OpenSockets() + b.OpenSockets()
 			channels := s.Admin(0).PubSubChannels(t.Context(), "*").Val()
-			return unless(sockets == 2*2*3 && len(channels) == 2+1, "%d sockets, and the channels %q", sockets, channels)
+			return unless(sockets == 2*2*3 && len(channels) == 2*2, "%d sockets, and the channels %q", sockets, channels)
 		})
 	}
 	wantTwoOfEach()
