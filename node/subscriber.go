@@ -19,6 +19,8 @@ import (
 
 const (
 	maxSubscribeBackOff = time.Second
+	// noSubscribeBackOff spares a server that has no such command a connection a second from each group.
+	noSubscribeBackOff = 30 * time.Second
 	// failuresBeforeWarning is how many attempts in a row may fail on a node that is up,
 	// before it is taken to offer no subscription. A proxy may just close the connection.
 	failuresBeforeWarning = 8
@@ -58,7 +60,11 @@ func (s *subscriber) run(ctx context.Context) {
 			return
 		}
 		s.failed(err)
-		if err := clock.Sleep(ctx, s.backOff.NextBackOff()); err != nil {
+		pause := s.backOff.NextBackOff()
+		if errors.Is(err, errNoSubscribe) {
+			pause = noSubscribeBackOff
+		}
+		if err := clock.Sleep(ctx, pause); err != nil {
 			return
 		}
 	}
