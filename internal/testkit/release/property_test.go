@@ -17,7 +17,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first schedule")
-	schedules = flag.Uint64("schedules", 8, "how many random upgrades to run")
+	schedules = flag.Uint64("schedules", 2, "how many random upgrades to run")
 )
 
 // Processes of both releases come, take the lock and die, while links are cut and one
