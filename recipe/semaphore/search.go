@@ -11,11 +11,12 @@ import (
 )
 
 const (
-	// sampleSize is how many permits are asked about before all of them are. If a tenth
-	// of them are free, it nearly always has one.
-	sampleSize = 32
+	// A search asks about a few permits first, and then about that many times more at each step.
+	growth = 4
+	// sampleSize is three such steps: how far the first in the queue searches before it waits for all.
+	sampleSize = 4 + 16 + 64
 	// maxReads is how many are asked about at once, so that other calls need not wait long.
-	maxReads = 256
+	maxReads = 128
 )
 
 // await gets a permit for the first in the queue.
@@ -64,12 +65,15 @@ func (s *Semaphore) awaitAny(ctx context.Context) (*rwlock.Lease, error) {
 // search takes a free permit among so many random ones, or returns nothing.
 func (s *Semaphore) search(ctx context.Context, among int) (*rwlock.Lease, error) {
 	numbers := rand.Perm(s.permits)[:among]
-	sample := numbers[:min(among, sampleSize)]
-	lease, err := s.takeFree(ctx, sample)
-	if lease != nil || err != nil {
-		return lease, err
+	for size := growth; len(numbers) > 0; size *= growth {
+		step := numbers[:min(size, len(numbers))]
+		lease, err := s.takeFree(ctx, step)
+		if lease != nil || err != nil {
+			return lease, err
+		}
+		numbers = numbers[len(step):]
 	}
-	return s.takeFree(ctx, numbers[len(sample):])
+	return nil, nil
 }
 
 // takeFree tries one permit at a time: a second that it won would look taken to other tries.

@@ -103,7 +103,7 @@ func TestS1ClientsThatDisagreeKeepToTheLargerNumber(t *testing.T) {
 }
 
 func TestS2WaitersAreServedInOrderByAnyPermit(t *testing.T) {
-	for name, permits := range map[string]int{"few": 3, "more than a sample": 40} {
+	for name, permits := range map[string]int{"few": 3, "more than a sample": 90} {
 		t.Run(name, func(t *testing.T) {
 			run(t, 1, func(t *testing.T, s *site.Site) {
 				processes := []*site.Process{s.Join(), s.Join()}
