@@ -105,7 +105,7 @@ func startReplica(t *testing.T, addrs []string, args ...string) *replica {
 		r.exited <- r.cmd.Wait()
 		close(r.exited)
 	}()
-	t.Cleanup(func() { <-r.exited })
+	t.Cleanup(func() { <-r.exited }) //nolint:errcheck // it has been checked, or the test has failed
 	r.awaitStatus("/livez", http.StatusOK)
 	return r
 }

@@ -55,3 +55,18 @@ func TestStalledHookStopsNeitherTheLogNorClose(t *testing.T) {
 		}
 	})
 }
+
+func TestSpansAllocateNothingWithoutAnObserver(t *testing.T) {
+	hooks := callback.Start(callback.Observer{}, slog.New(slog.DiscardHandler))
+	defer hooks.Close()
+	ctx := t.Context()
+	allocations := testing.AllocsPerRun(100, func() {
+		hooks.End(hooks.LockWaitStarted(ctx, "name", true), nil)
+		hooks.End(hooks.LatchWaitStarted(ctx, "name"), nil)
+		_, hold := hooks.LeaseStarted(ctx, "name", true)
+		hooks.EndLater(hold, nil)
+	})
+	if allocations != 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+}
