@@ -20,7 +20,7 @@ func TestA2PushesReachMoreWatchersThanOneBatchNotifies(t *testing.T) {
 		workers := s.join()
 		worker := workers.create("start", 1, neverRenewed)
 		var handles []*latch.Latch
-		for range record.NotificationsPerBatch + 5 {
+		for range record.WatchersInRecord + record.NotificationsPerBatch + 5 {
 			handles = append(handles, s.join().attach("start"))
 		}
 		time.Sleep(100 * time.Millisecond) // all have subscribed

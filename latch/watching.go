@@ -89,8 +89,8 @@ func (d *driver) askForChanges(
 
 // unwatch tells the nodes which latches the group has left. One that misses it sends a needless push.
 func (d *driver) unwatch(names []string) {
-	for page := range slices.Chunk(names, record.PageSize) {
-		call := record.Unwatch(page)
+	for _, name := range names {
+		call := record.Unwatch(name)
 		for node := range d.group.Nodes {
 			d.tell(node, call.Call)
 		}

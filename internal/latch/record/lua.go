@@ -41,7 +41,8 @@ func Lua() script.Library {
 		"RELAY_PREFIX":            script.Text(relayPrefix),
 		"RELAYS":                  script.Number(relays),
 		"NOTIFICATIONS_PER_BATCH": script.Number(NotificationsPerBatch),
-		"NOTIFICATIONS_PER_LATCH": script.Number(notificationsPerLatch),
+		"WATCHERS_IN_RECORD":      script.Number(WatchersInRecord),
+		"OVERFLOW_MARK":           script.Text(overflowMark),
 		"LONGEST_WATCH":           script.Number(longestWatch.Milliseconds()),
 		"PRUNE_SIZE":              script.Number(pruneSize),
 

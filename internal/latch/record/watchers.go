@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	// NotificationsPerBatch is how many watchers a batch notifies. Once they are used up, each
-	// further latch still notifies notificationsPerLatch. That keeps a script to a few milliseconds.
+	// WatchersInRecord is how many watchers a record has room for. Further ones overflow into a set.
+	WatchersInRecord = 6
+	// NotificationsPerBatch is how many of those further ones a batch notifies, which keeps
+	// a script to a few milliseconds.
 	NotificationsPerBatch = 250
-	notificationsPerLatch = 3
 	// relays is how many of the notified groups are asked to have the rest notified.
 	relays = 2
 
@@ -22,13 +23,14 @@ const (
 
 	channelPrefix  = "latches:"
 	watchersPrefix = "watchers:"
+	overflowMark   = "+"
 	relayPrefix    = ">"
 )
 
 // Channel names the channel on which nodes notify a group about the latches that it watches.
 func Channel(group script.GroupID) string { return channelPrefix + group.String() }
 
-// watchersKey names the sorted set of the groups that watch a latch.
+// watchersKey names the sorted set of a latch's watchers that its record has no room for.
 func watchersKey(name string) string { return watchersPrefix + name }
 
 // Watching takes a ReadAndRenew or an Accept. If the round is running after that,
@@ -38,19 +40,17 @@ func Watching(call Call) Call {
 	return call
 }
 
-// Unwatch ends the group's watch on the given latches.
-func Unwatch(names []string) script.TypedCall[script.None] {
-	call := script.Call{Module: "latch.watchers", Function: "unwatch", Args: fieldsOf(names), Weight: len(names)}
-	for _, name := range names {
-		call.Keys = append(call.Keys, watchersKey(name))
-	}
+// Unwatch ends the group's watch on a latch.
+func Unwatch(name string) script.TypedCall[script.None] {
+	call := repairCall("unwatch", recordWeight, Prefix.Field(name))
+	call.Keys = []string{watchersKey(name)}
 	return script.WithoutResult(call)
 }
 
 // Relay has the node notify more of the watchers that a RelayRequest is about.
 func Relay(request RelayRequest) script.TypedCall[script.None] {
 	return script.WithoutResult(script.Call{
-		Module:    "latch.notifications",
+		Module:    "latch.overflow",
 		Function:  "relay",
 		Args:      []string{Prefix.Field(request.Name), strconv.FormatInt(int64(request.ChangedAt), 10)},
 		Keys:      []string{watchersKey(request.Name)},

@@ -89,30 +89,45 @@ func TestNotifications(t *testing.T) {
 // Checks: watch/accept-watches
 func TestOnlyWatchersAreNotified(t *testing.T) {
 	t.Parallel()
-	const creator, elsewhere, left, gone, reader, late = 2, 3, 4, 5, 6, 7
+	const creator, elsewhere, left, reader = 2, 3, 4, 5
 	n := startWatched(t)
 	h := &record.Header{Round: record.Round{Generation: 9}, Count: 1, TTL: 4 * time.Second}
-	create := record.Accept("a", scriptnode.FirstBallot, h, record.Set{})
-	n.call(reader, create.Call)
-	n.watch(gone, "a")
-	for range 2 {
-		n.Pass(h.TTL)
-		n.call(reader, record.ReadAndRenew("a", record.Ballot{}).Call)
-	}
-	n.call(creator, record.Watching(create).Call)
+	n.call(creator, record.Watching(record.Accept("a", scriptnode.FirstBallot, h, record.Set{})).Call)
+	n.call(reader, record.ReadAndRenew("a", record.Ballot{}).Call)
 	n.Create("b", 1)
 	n.watch(elsewhere, "b")
 	n.watch(left, "a")
-	n.call(left, record.Unwatch([]string{"a"}).Call)
-
+	n.call(left, record.Unwatch("a").Call)
 	scriptnode.Do(n.Node, record.Arrive("a", h, ann))
 	n.expect(creator, record.Notification{Name: "a", Accepted: scriptnode.FirstBallot, Complete: h.Round})
-	n.watch(late, "a")
-	scriptnode.Do(n.Node, record.Forget("b", scriptnode.FirstBallot))
-	kept := n.Keys(t.Context(), "{test}:watchers:*").Val()
-	if len(kept) > 0 {
-		t.Fatalf("A7: the node keeps %q", kept)
+}
+
+// A7: the set of further watchers loses those that leave or fall silent, and goes with its latch.
+func TestWatchersThatOverflowAreReclaimed(t *testing.T) {
+	t.Parallel()
+	const silent, left, last = 100, 101, 102
+	n := startWatched(t)
+	kept := func(want ...string) {
+		t.Helper()
+		got := n.ZRange(t.Context(), "{test}:watchers:a", 0, -1).Val()
+		if !slices.Equal(got, want) {
+			t.Fatalf("the node keeps %q, want %q", got, want)
+		}
 	}
+	h := n.Create("a", 1)
+	for group := range script.GroupID(record.WatchersInRecord) {
+		n.watch(group, "a")
+	}
+	n.watch(silent, "a")
+	for range 2 {
+		n.Pass(h.TTL)
+		n.watch(left, "a")
+	}
+	n.watch(last, "a")
+	n.call(left, record.Unwatch("a").Call)
+	kept(script.GroupID(last).String())
+	scriptnode.Do(n.Node, record.Forget("a", scriptnode.FirstBallot))
+	kept()
 }
 
 // Checks: watch/notifications-are-paged, watch/rest-is-relayed
@@ -141,7 +156,7 @@ func TestManyWatchersAreNotifiedByRelays(t *testing.T) {
 				}
 			}
 		}
-		if len(notified)-before > record.NotificationsPerBatch {
+		if len(notified)-before > record.WatchersInRecord+record.NotificationsPerBatch {
 			t.Fatalf("one batch notified %d groups", len(notified)-before)
 		}
 	}

@@ -17,6 +17,9 @@ const (
 	// maxNamed is up to how many latches a poll names, so that other latches cost it nothing.
 	// A group that has more asks for all changes, as long as those are fewer than its latches.
 	maxNamed = 128
+	// maxUnwatches bounds the latches that a group leaves with one poll, so that calls are
+	// not crowded out. Each of the rest may cost it one needless push.
+	maxUnwatches = 100
 	// maxListed bounds the changes that one call lists.
 	maxListed = 2500
 )

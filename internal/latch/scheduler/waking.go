@@ -107,7 +107,7 @@ func (s *Scheduler) RemoveHandle(h *Handle) {
 	if w, ok := s.watches[h.Name]; ok {
 		w.remove(h)
 		s.markReady(w)
-		if len(w.handles) == 0 {
+		if len(w.handles) == 0 && len(s.poll.abandoned) < maxUnwatches {
 			s.poll.abandoned[w.name] = true
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,7 +32,9 @@ const (
 	space = script.Namespace("test")
 	hash  = "{test}:state"
 
-	groups            = 4
+	groups = 4
+	// watchers is enough groups to overflow a latch's record.
+	watchers          = record.WatchersInRecord + groups
 	batchesPerHistory = 200
 	lease             = 10 * time.Second
 
@@ -41,7 +45,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestAnEmbeddedNodeAnswersAsARealServer(t *testing.T) {
 	var channels []string
-	for group := range script.GroupID(groups) {
+	for group := range script.GroupID(watchers) {
 		channels = append(channels, space.Channel(queue.Channel(group)), space.Channel(record.Channel(group)))
 	}
 	nodes, reached := newTwins(t, channels), map[string]int{}
@@ -51,6 +55,9 @@ func TestAnEmbeddedNodeAnswersAsARealServer(t *testing.T) {
 			nodes.context = fmt.Sprintf("-seed %d, batch %d", seed, i)
 			h.disturb()
 			h.sendBatch()
+			if i%20 == 19 {
+				h.watchFromAllGroups(latchNames[i%len(latchNames)])
+			}
 		}
 	}
 
@@ -59,7 +66,7 @@ func TestAnEmbeddedNodeAnswersAsARealServer(t *testing.T) {
 	for _, state := range []string{
 		"granted", "blocked", "contested", "revoked", "pushed grant", "late", "new marker", "out of memory", "damage",
 		"latch", "arrivals", "unknown id", "refused header", "expired", "opened", "second page",
-		"refused locks", "loss under one replid", "keys asked for", "sets to verify", "progress",
+		"refused locks", "loss under one replid", "keys asked for", "sets to verify", "progress", "overflow",
 		"wanted", "alarm", "inbox", "expired session", "out of steps", "review due", "second page of entries",
 	} {
 		if reached[state] == 0 {
@@ -117,7 +124,7 @@ func newHistory(nodes *twins, seed uint64, reached map[string]int) *history {
 		Rand: rand.New(rand.NewPCG(seed, 0)), nodes: nodes, reached: reached, seq: 10,
 		locks: newLockHistory(), records: map[string]*record.Record{},
 	}
-	for group := range script.GroupID(groups) {
+	for group := range script.GroupID(watchers) {
 		h.senders = append(h.senders, script.NewSender(primitives.Script(), space, group, fmt.Sprintf("worker %d; *é%%s", group)))
 	}
 	nodes.now = epoch
@@ -229,6 +236,18 @@ func (h *history) sendBatch() {
 			r.learn(reply.Results[i])
 		}
 	}
+}
+
+// watchFromAllGroups gives a latch more watchers than its record has room for.
+func (h *history) watchFromAllGroups(name string) {
+	read := record.Watching(record.ReadAndRenew(name, record.Ballot{}))
+	for _, sender := range h.senders {
+		h.seq++
+		batch := &script.Batch{ExpectedMarker: h.marker, Seq: h.seq, Retention: lease, Calls: []script.Call{read.Call}}
+		_, _ = sender.Run(h.nodes.t.Context(), h.nodes, batch) // the twins compare the replies
+	}
+	isOverflow := func(key string) bool { return strings.Contains(key, ":watchers:") }
+	h.note("overflow", slices.ContainsFunc(h.nodes.real.keys(h.nodes.t), isOverflow))
 }
 
 func (h *history) requests() (all []request) {

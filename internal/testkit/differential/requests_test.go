@@ -82,7 +82,7 @@ func (h *history) latchRequest() request {
 		ask(h, record.WithSets(record.ReadAndRenew(name, pick(h, record.Ballot{}, ballot)), name, declared), learn),
 		ask(h, record.Watching(record.ReadAndRenew(name, record.Ballot{})), learn),
 		pick(h,
-			ask(h, record.Unwatch(latchNames[h.IntN(len(latchNames)):]), nil),
+			ask(h, record.Unwatch(name), nil),
 			ask(h, record.Relay(record.RelayRequest{Name: name, ChangedAt: h.nodes.now.Add(-pick(h, 0, time.Second))}), nil),
 			ask(h, record.ChangesAmong(h.nodes.now.Add(-pick(h, 0, time.Second, lease)), latchNames), nil)),
 		ask(h, record.Promise(name, ballot), learn),

@@ -39,11 +39,7 @@ local function readAndRenew(field, ballot, watch)
   end
   -- Rule: watch/read-watches
   if watch and isRunning(record) then
-    local watchers = require('latch.watchers')
-    local isNew = watchers.add(record)
-    if isNew then
-      watchers.prune(record)
-    end
+    require('latch.watchers').add(record)
   end
   records.renew(record)
   return records.save(record)
@@ -137,7 +133,10 @@ local function accept(field, ballot, text, size, digest, setID, watch)
   if new.round then
     records.renew(record)
   end
-  if old.round and old.text ~= new.text then
+  if watch and record.watchers ~= '' then
+    require('latch.watchers').remove(record) -- the reply tells the sender what a notification would
+  end
+  if record.watchers ~= '' and old.text ~= new.text then
     require('latch.notifications').notify(record, sets.isComplete(record))
   end
   -- Rule: watch/accept-watches

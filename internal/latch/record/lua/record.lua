@@ -1,10 +1,10 @@
 -- One latch's record. Its field holds
 --
---   <expiry> <promised> <accepted> <sets>|<header>
+--   [@<watchers> ]<expiry> <promised> <accepted> <sets>|<header>
 --
 -- The expiry and the ballots have fixed widths, so they compare as text. The header is
 -- empty if there is no latch, and otherwise starts '<round> <capacity> <ttl> <expected ids> '.
--- Module latch.sets explains the sets.
+-- Module latch.sets explains the sets, and latch.watchers the watchers, which replies leave out.
 
 local batch = require('batch')
 local sets = require('latch.sets')
@@ -50,7 +50,9 @@ end
 local function erase(record)
   local index = require('keys').need(go.INDEX_KEY)
   sets.dropExcept(record)
-  require('latch.watchers').clear(record)
+  if record.watchers:sub(-1) == go.OVERFLOW_MARK then
+    require('latch.overflow').clear(record)
+  end
   redis.call('HDEL', batch.hash, record.field)
   redis.pcall('ZREM', index, record.field) -- only a hint, so it may fail
 end
@@ -58,6 +60,7 @@ end
 local function absent(field)
   return {
     field = field,
+    watchers = '',
     expiry = go.NO_EXPIRY,
     promised = minimumPromise(),
     accepted = go.NO_BALLOT,
@@ -74,12 +77,19 @@ local function load(field, text)
   if not text then
     return absent(field)
   end
-  local _, last, expiry, promised, accepted = text:find('^(%d+) (%d+) (%d+) ')
+  local watchers = ''
+  local start = 1
+  if text:sub(1, 1) == '@' then
+    start = (text:find(' ', 1, true) or 1) + 1
+    watchers = text:sub(2, start - 2)
+  end
+  local _, last, expiry, promised, accepted = text:find('^(%d+) (%d+) (%d+) ', start)
   if not last or #expiry ~= go.EXPIRY_SIZE or #promised ~= go.BALLOT_SIZE or #accepted ~= go.BALLOT_SIZE then
     error(go.DAMAGED, 0)
   end
   local record = {
     field = field,
+    watchers = watchers,
     expiry = expiry,
     promised = promised,
     accepted = accepted,
@@ -118,7 +128,11 @@ end
 -- Stores a record, and returns the reply.
 local function save(record)
   local text = encode(record)
-  redis.call('HSET', batch.hash, record.field, text)
+  local stored = text
+  if record.watchers ~= '' then
+    stored = '@' .. record.watchers .. ' ' .. text
+  end
+  redis.call('HSET', batch.hash, record.field, stored)
   return toReply(record, text)
 end
 

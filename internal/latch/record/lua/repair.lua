@@ -51,6 +51,16 @@ function repair.forget(field, ballot, nextBallot)
   return ''
 end
 
+-- A call; see watchers.go.
+function repair.unwatch(field)
+  local record = records.load(field)
+  if record.watchers ~= '' then
+    require('latch.watchers').remove(record)
+    records.save(record)
+  end
+  return ''
+end
+
 -- For maintenance.sweep. Only a ballot can end a latch, so this lists those that
 -- have expired. Of the others it lists the sets, for verify.
 function repair.sweep(field, text, found)
@@ -73,7 +83,7 @@ function repair.verify(...)
   for _, keyName in ipairs({...}) do
     if redis.pcall('ZCARD', keys.need(keyName)) == 0 then
       local field = go.PREFIX .. keyName:match('^[^:]*:[^:]*:(.*)')
-      require('latch.watchers').need(field)
+      require('latch.overflow').need(field)
       records.load(field)
     end
   end

@@ -137,7 +137,8 @@ local function add(record, tag, elements, scores, limit)
   record.sets[tag] = {key = key, id = id, size = size, extra = extra, digest = digest, text = text}
 
   require('latch.changes').index(record)
-  if not wasComplete and isComplete(record) then
+  local completed = not wasComplete and isComplete(record)
+  if completed and record.watchers ~= '' then
     require('latch.notifications').notify(record, true)
   end
 end
