@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -62,7 +63,7 @@ var (
 
 		"aborted": {
 			count: 2, arrived: 1, named: true, ids: onlyA, missing: onlyB,
-			err: latch.ErrAborted, reason: "the disk is full | 100%",
+			err: latch.ErrAborted, reason: `the disk is full | 100% "used"`,
 		},
 		"aborted, open-ended":   {count: noTotal, forever: true, err: latch.ErrAborted, reason: "no input"},
 		"abort accepted by two": {count: 2, arrived: 1, ids: onlyA, err: latch.ErrAborted, reason: "half done"},
@@ -121,7 +122,7 @@ func (want storedLatch) verify(t *testing.T, l *latch.Latch, taken time.Time) {
 	}
 	wantInfo := latch.Info{
 		Name: got.Name, Round: want.round, Count: want.count, Arrived: want.arrived,
-		Named: want.named, Open: want.open, TTL: ttl, Err: got.Err,
+		Named: want.named, Open: want.open, TTL: ttl, Err: got.Err, Reason: want.reason,
 	}
 	if want.deadline != 0 {
 		wantInfo.Deadline = taken.Add(want.deadline)
@@ -132,7 +133,7 @@ func (want storedLatch) verify(t *testing.T, l *latch.Latch, taken time.Time) {
 	if got != wantInfo {
 		t.Errorf("got %+v, want %+v", got, wantInfo)
 	}
-	hasReason := got.Err == nil || strings.Contains(got.Err.Error(), want.reason)
+	hasReason := got.Err == nil || want.reason == "" || strings.Contains(got.Err.Error(), strconv.Quote(want.reason))
 	if !errors.Is(got.Err, want.err) || !hasReason {
 		t.Errorf("%q: got the error %v, want %v with %q", got.Name, got.Err, want.err, want.reason)
 	}
