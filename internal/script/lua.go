@@ -11,6 +11,11 @@ var sharedConstants = map[string]Literal{
 	"OUT_OF_MEMORY": Text(raisedOutOfMemory),
 	"PREFIX_SIZE":   Number(prefixSize),
 	"SENDER_PREFIX": Text(senderPrefix),
+	"HASH_KEY":      Text(hashKey),
+	"SINCE_FIRST":   Number(int64(len("2 ") + replidSize + len(" ") + 1)), // in the marker
+
+	// NEW_LIST is an empty list with room for four. Growing to that takes as long as a command of Redis.
+	"NEW_LIST": "{nil, nil, nil, nil}",
 
 	"ARG_EXPECTED_MARKER":   Number(argExpectedMarker),
 	"ARG_SEQ":               Number(argSeq),
@@ -52,11 +57,11 @@ func ownLibrary(sweepModules map[Prefix]string) Library {
 		"OLD_SEQ_SIZE":    Number(oldSeqSize),
 		"OLD_LOCK_PREFIX": Text(oldLockPrefix),
 		"SCANS_PER_PAGE":  Number(scansPerPage),
+		"MAX_TIME_SIZE":   Number(maxTimeSize),
 		"SCAN_SIZE":       Number(scanSize),
 
 		"FORMAT_VERSION": Number(Version),
 		"REPLID_SIZE":    Number(replidSize),
-		"HASH_KEY":       Text(hashKey),
 		"METADATA_FIELD": Text(metadataField),
 		"REPAIR_JOB":     Text(repairJob),
 		"PAGE_SIZE":      Number(MaxPage),

@@ -15,7 +15,8 @@ import (
 const Version = 2
 
 const (
-	replidSize = 40
+	replidSize  = 40
+	maxTimeSize = 16 // digits of a time in microseconds
 	// metadataField is the field of the hash that holds the marker's Metadata.
 	metadataField = "terms"
 )

@@ -116,7 +116,19 @@ func (b *Batch) Call() script.Call {
 		b.args = append(b.args, text[at:at+sessionFieldSize])
 	}
 	b.args = append(b.args, b.Fields...)
-	return script.Call{Module: "lock.commands", Function: "apply", Args: b.args, SharedKey: IndexKey}
+	module := "lock.commands"
+	if b.isSingle() {
+		module = "lock.single"
+	}
+	return script.Call{Module: module, Function: "apply", Args: b.args, SharedKey: IndexKey}
+}
+
+// isSingle reports whether the batch is one for lua/single.lua.
+func (b *Batch) isSingle() bool {
+	if len(b.Heartbeats) != 1 || len(b.Commands) != 1 {
+		return false
+	}
+	return b.Commands[0].Kind == Drop || (b.Commands[0].Kind == Join && b.Heartbeats[0].Kind != Close)
 }
 
 // runLength returns how many commands, from the first on, differ only in their keys.

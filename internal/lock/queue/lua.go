@@ -39,7 +39,6 @@ const (
 
 // Lua returns the lock's modules. Their positions count from 1, as Lua's do.
 func Lua() script.Library {
-	anyOfSize := func(size int) string { return "(" + strings.Repeat(".", size) + ")" }
 	states := string([]byte{stateGranted, stateHeld, stateHolderUngranted, stateWaiting, stateTombstone})
 	entryPattern := fmt.Sprintf("^(%%x+):(%%x+):(%%x+)([%c%c])([%c%c])([%s])([%c%c%c])$",
 		Read, Write, inUse, lingers, states, notTold, wanted, contested)
@@ -47,7 +46,6 @@ func Lua() script.Library {
 	return script.Library{Prefix: "lock.", Files: lua, Constants: map[string]script.Literal{
 		"QUEUE_PREFIX":   script.Text(Prefix),
 		"SESSION_PREFIX": script.Text(sessionPrefix),
-		"PAGE_PREFIX":    script.Text(pagePrefix),
 		"VALUE_PREFIX":   script.Text(valuePrefix),
 		"DUE_FIELD":      script.Text(duePrefix),
 		"INDEX_KEY":      script.Text(IndexKey),
@@ -63,17 +61,28 @@ func Lua() script.Library {
 		"VALUE_KEY_LAST":     script.Number(maxTokenDigits + keySize),
 		"SESSION_FIELD_SIZE": script.Number(int64(sessionFieldSize)),
 
-		"SINCE_PATTERN":           script.Text("^%d+ %x+ (%d+)"), // of the marker
+		"SESSION_FIRST": script.Number(keySize + 2),
+		"SESSION_LAST":  script.Number(keySize + 1 + serialSize),
+		"MODE_AT":       script.Number(entrySize - 3),
+
+		"SESSION_PATTERN": script.Text("^(%d+) (%d+) (%d+) (%d+)$"),
+		"PAGE_PREFIX":     script.Text(pagePrefix),
+		"SESSION_FORMAT":  script.Text("%s %.0f %d %d"),
+		"PAGE_FORMAT":     script.Text(pagePrefix + "%s%d"),
+		// These match from an entry's mode on. The second is for a field with nothing but a writer and waiters.
+		"WAITING_WRITER_PATTERN":  script.Text(fmt.Sprintf("^%c.%c.$", Write, stateWaiting)),
+		"WRITER_QUEUE_PATTERN":    script.Text(fmt.Sprintf("^%c.[%c%c].|(%%d+) (%%x+) (%%d+) 0 (%%d+) 0  $", Write, stateGranted, stateHeld)),
+		"WRITER_QUEUE_FORMAT":     script.Text("%s|%s %s %s 0 %d 0  "),
 		"ENTRY_PATTERN":           script.Text(entryPattern),
 		"HEADER_PATTERN":          script.Text("^([^|]*)|(%d+) (%x+) (%d+) (%d+) (%d+) (%d+) (%S*) (%S*)$"),
 		"NO_SESSION":              script.Text(strings.Repeat("0", serialSize)),
 		"TOMBSTONE_EXPIRY_FORMAT": script.Text(fmt.Sprintf("%%0%d.0f", sentAtSize)),
 		"ABOVE_ALL":               script.Text("z"), // sorts after every class and key, whatever the locale
 
-		"DUE_MARK":    script.Text(dueMark),
-		"DUE_SIZE":    script.Number(int64(len(dueMark) + dueDigits)),
-		"DUE_FORMAT":  script.Text(fmt.Sprintf("%s%%0%d.0f", dueMark, dueDigits)),
-		"DUE_PATTERN": script.Text(" " + dueMark + anyOfSize(dueDigits)),
+		"DUE_MARK":   script.Text(dueMark),
+		"DUE_SIZE":   script.Number(int64(len(dueMark) + dueDigits)),
+		"DUE_FORMAT": script.Text(fmt.Sprintf("%s%%0%d.0f", dueMark, dueDigits)),
+		"DUE_DIGITS": script.Number(dueDigits),
 
 		"GRANTED":          script.Letter(stateGranted),
 		"HELD":             script.Letter(stateHeld),
@@ -90,18 +99,19 @@ func Lua() script.Library {
 		"WRITE":           script.Letter(Write),
 		"KEEP_REVOCATION": script.Letter(KeepRevocation),
 
-		"JOIN":            script.Letter(Join),
-		"WAIT":            script.Letter(Wait),
-		"UPGRADE":         script.Letter(Upgrade),
-		"DROP":            script.Letter(Drop),
-		"LAST_FLAG":       script.Letter(lastFlag),
-		"RUN_HEADER_SIZE": script.Number(runHeaderSize),
-		"RUN_PATTERN":     script.Text("^(.)(.)(.)(.)" + anyOfSize(serialSize) + anyOfSize(countSize)),
+		"JOIN":               script.Letter(Join),
+		"WAIT":               script.Letter(Wait),
+		"UPGRADE":            script.Letter(Upgrade),
+		"DROP":               script.Letter(Drop),
+		"LAST_FLAG":          script.Letter(lastFlag),
+		"RUN_HEADER_SIZE":    script.Number(runHeaderSize),
+		"RUN_SESSION_OFFSET": script.Number(runHeaderSize - countSize - serialSize),
+		"RUN_COUNT_OFFSET":   script.Number(runHeaderSize - countSize),
 
-		"OPEN":              script.Letter(Open),
-		"CLOSE":             script.Letter(Close),
-		"HEARTBEAT_SIZE":    script.Number(heartbeatSize),
-		"HEARTBEAT_PATTERN": script.Text("^(.)" + anyOfSize(ttlSize) + anyOfSize(pagesSize)),
+		"OPEN":           script.Letter(Open),
+		"CLOSE":          script.Letter(Close),
+		"HEARTBEAT_SIZE": script.Number(heartbeatSize),
+		"TTL_SIZE":       script.Number(ttlSize),
 
 		"DONE":          script.Letter(replyDone),
 		"REVIEW_DUE":    script.Letter(replyReviewDue),

@@ -30,11 +30,6 @@ local function parse(text)
   }
 end
 
-local function isOutOfQuarantine()
-  local marker = parse(batch.marker)
-  return marker and marker.quarantineEnd > 0 and marker.quarantineEnd <= batch.micros
-end
-
 local function isCaughtUp()
   local marker = parse(batch.marker)
   return marker and marker.caughtUp
@@ -112,7 +107,6 @@ local function reincarnateIfDataIsLost(replid, lastBatch)
 end
 
 return {
-  isOutOfQuarantine = isOutOfQuarantine,
   isCaughtUp = isCaughtUp,
   isUpgraded = isUpgraded,
   replidOf = replidOf,

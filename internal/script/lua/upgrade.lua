@@ -53,7 +53,7 @@ function upgrade.commit(lease, force, oldMarker, newMarker, ...)
   local marker = require('marker')
   local mayHaveOldClient = oldClient or nextCursor ~= '0'
   -- Rule: upgrade/waits-out-old-grants
-  if mayHaveOldClient and marker.isOutOfQuarantine() then
+  if mayHaveOldClient and require('quarantine').isOver() then
     newMarker = marker.withQuarantineEnd(newMarker, batch.micros + lease * 1000)
   end
   return require('maintenance').writeMarker(oldMarker, newMarker, ...)

@@ -3,7 +3,7 @@
 local batch = require('batch')
 local calls = require('lock.call')
 local queues = require('lock.queue')
-local sessions = require('lock.sessions')
+local getSession = require('lock.session')
 local retention = ARGV[go.ARG_RETENTION]
 
 local function load(call, field)
@@ -50,7 +50,7 @@ local function revoke(call, field, extraTime, ...)
     local entry = queues.find(queue, key)
     -- Rule: revocation/is-in-the-inbox, revocation/keeps-grant
     if entry and queues.expiry(queue, entry) then
-      require('lock.inbox').notify(call, entry, go.STATUS_REVOKED)
+      queues.notify(queue, entry, go.STATUS_REVOKED)
     end
   end
   require('lock.grant').finish(queue)
@@ -72,7 +72,7 @@ local function sweep(call, field, text)
     calls.store(call)
     return false
   end
-  return not sessions.get(call, go.SESSION_PREFIX .. field:sub(go.PREFIX_SIZE + 1, go.SESSION_FIELD_SIZE))
+  return not getSession(call, go.SESSION_PREFIX .. field:sub(go.PREFIX_SIZE + 1, go.SESSION_FIELD_SIZE))
 end
 
 return {inspect = calls.wrap(inspect), revoke = calls.wrap(revoke), sweep = calls.wrap(sweep)}

@@ -3,10 +3,12 @@
 local batch = require('batch')
 
 local function store(call)
-  if call.index then
-    require('lock.index').store(call)
+  if call.dueHasChanged then
+    require('lock.due').store(call)
   end
-  require('lock.sessions').store(call)
+  if call.notified then
+    require('lock.notifications').store(call)
+  end
   if #call.deletions > 0 then
     redis.call('HDEL', batch.hash, unpack(call.deletions))
   end
@@ -17,20 +19,20 @@ end
 
 -- Runs body(call, ...), which is to end with store(call), and returns what that returns.
 local function run(body, ...)
+  -- A field that is added later makes Lua build the table anew, which takes as long as a command of Redis.
   local call = {
-    incarnation = batch.marker:match(go.SINCE_PATTERN),
-    writes = {}, -- fields and values
-    deletions = {},
-    sessions = {}, -- by field; false for one that has ended
-    changedSessions = {},
+    incarnation = batch.marker:match('%d+', go.SINCE_FIRST),
+    firstDue = false, -- the field go.DUE_FIELD, as it is stored
+    writes = go.NEW_LIST, -- fields and values
+    deletions = go.NEW_LIST,
     steps = 0, -- of work so far, each about one command of Redis
+    sessions = {}, -- by field, those that it has read; false for one that has ended
 
-    -- These are set when they apply:
-    --   firstDue      the field go.DUE_FIELD, as it is stored
-    --   index         once the index is in use
-    --   storedQueues  the fields of the contended locks that it has dealt with
-    --   pushes        channels and messages
-    --   inconsistent  if the call failed now, what is stored could not be trusted
+    indexKey = false, -- once the index is in use
+    dueHasChanged = false,
+    storedQueues = false, -- the fields of the contended locks that it has dealt with
+    notified = false, -- the sessions that get a page
+    inconsistent = false, -- if it failed now, what is stored could not be trusted
   }
   local ok, text, list = pcall(body, call, ...)
   -- Rule: batch/failed-call-pushes-nothing
@@ -43,8 +45,8 @@ local function run(body, ...)
     error(text, 0)
   end
   -- Only now, or the node could push a grant that it fails to store, and gives to a rival.
-  if call.pushes then
-    require('lock.inbox').push(call)
+  if call.notified then
+    require('lock.notifications').push(call)
   end
   return text, list
 end

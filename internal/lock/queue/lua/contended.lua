@@ -3,8 +3,6 @@
 local grant = require('lock.grant')
 local queues = require('lock.queue')
 
-local contended = {}
-
 -- Reports whether a tombstone refuses the command.
 local function isRevoked(queue, command, key)
   local tombstone = queues.findIndexed(queue, go.TOMBSTONE, key)
@@ -50,7 +48,7 @@ local function removeDoubles(queue, key)
 end
 
 -- Returns the entry, or else the command's status.
-local function apply(queue, command, key)
+local function applyTo(queue, command, key)
   -- Rule: revocation/is-not-renewed
   if isRevoked(queue, command, key) then
     return go.STATUS_REVOKED -- even after WAIT, which may be a holder's, and late
@@ -101,18 +99,18 @@ local function statusOf(queue, entry)
   return go.STATUS_WAITING .. (queue.alarm or '') .. (blocker and go.BLOCKER .. blocker.key:sub(go.GROUP_FIRST) or '')
 end
 
--- Starts the commands for one lock. Contended.finish must follow them.
-function contended.start(call, field, text)
-  return {call = call, queue = queues.load(call, field, text), results = {}}
+-- Starts the commands for one lock. Finish must follow them.
+local function start(call, field, text)
+  return {call = call, queue = queues.load(call, field, text), results = go.NEW_LIST}
 end
 
-function contended.apply(lock, command, key)
+local function apply(lock, command, key)
   lock.call.steps = lock.call.steps + go.COMMAND_STEPS
-  table.insert(lock.results, lock.queue and apply(lock.queue, command, key) or go.STATUS_DAMAGED)
+  table.insert(lock.results, lock.queue and applyTo(lock.queue, command, key) or go.STATUS_DAMAGED)
 end
 
 -- Stores the queue, and appends each command's status to statuses.
-function contended.finish(lock, statuses)
+local function finish(lock, statuses)
   if lock.queue then
     grant.finish(lock.queue)
   end
@@ -121,4 +119,4 @@ function contended.finish(lock, statuses)
   end
 end
 
-return contended
+return {start = start, apply = apply, finish = finish}

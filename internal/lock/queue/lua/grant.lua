@@ -3,34 +3,14 @@
 
 local batch = require('batch')
 local queues = require('lock.queue')
-local retention = ARGV[go.ARG_RETENTION]
-
-local grant = {}
 
 local function isOutOfSteps(queue)
   queue.isUnfinished = queue.isUnfinished or queue.call.steps >= go.MAX_STEPS
   return queue.isUnfinished
 end
 
-function grant.statusOfGrant(entry)
+local function statusOfGrant(entry)
   return entry.told == go.NOT_TOLD and entry.mode or entry.mode .. entry.told
-end
-
--- Makes a reader the writer if nobody else has a grant, and reports whether it has.
-local function upgrade(queue, entry)
-  while not isOutOfSteps(queue) do
-    local other = queue.grants[1] ~= entry and queue.grants[1] or queue.grants[2] or queues.pullGrant(queue)
-    -- Rule: queue/upgrade-needs-sole-holder
-    if not other then
-      entry.mode = go.WRITE
-      return true
-    elseif queues.expiry(queue, other) then
-      entry.upgradeIsRefused = other.lingers ~= go.LINGERS
-      return false
-    end
-    queues.remove(queue, other)
-  end
-  return false
 end
 
 local function firstWaiter(queue)
@@ -38,7 +18,7 @@ local function firstWaiter(queue)
   if queue.indexedWaiters == 0 then
     return arrival
   end
-  local indexed = queues.firstWaiters(queue, 1)[1]
+  local indexed = queues.firstWaiters(queue, '1')[1]
   indexed.turn = queues.turnOf(indexed)
   return arrival and arrival.turn < indexed.turn and arrival or indexed
 end
@@ -88,35 +68,12 @@ local function markWanted(entry, turn)
   return true
 end
 
--- Marks the indexed grants, which may take many calls. The queue keeps the turn for which
--- that is being done, and the key up to which it is, or nothing once it is complete.
-local function markIndexedWanted(queue, turn)
-  if queue.toldFor == '' or turn < queue.toldFor then
-    queue.toldUpTo = go.GRANTED
-  end
-  queue.toldFor = turn
-  while queue.toldUpTo ~= '' and not isOutOfSteps(queue) do
-    local page = queues.range(queue, queue.toldUpTo, go.GRANTED .. go.ABOVE_ALL, go.SCAN_SIZE)
-    queue.call.steps = queue.call.steps + #page
-    queue.toldUpTo = #page == go.SCAN_SIZE and go.GRANTED .. page[#page].key .. go.ABOVE_ALL or ''
-    for _, entry in ipairs(page) do
-      if markWanted(entry, turn) then
-        queues.remove(queue, entry)
-        if queues.expiry(queue, entry) then
-          queues.addToIndex(queue, entry)
-          require('lock.inbox').notify(queue.call, entry, grant.statusOfGrant(entry))
-        end
-      end
-    end
-  end
-end
-
 -- Returns when the lock must next be looked at: when something in the waiters' way could die.
 local function nextDue(queue, blocker, stuck)
   if queue.isUnfinished or queue.hasMoreDead then
     return batch.now
   end
-  local due = batch.now + retention
+  local due = batch.now + ARGV[go.ARG_RETENTION]
   if blocker then
     due = math.min(queues.expiry(queue, blocker), stuck and queues.expiry(queue, stuck) or math.huge)
   end
@@ -130,21 +87,21 @@ local function setAlarms(queue, due)
   if due ~= queue.due and queue.indexedWaiters > 0 then
     for _, waiter in ipairs(queues.firstWaiters(queue, go.ALARMS)) do
       if queues.expiry(queue, waiter) then
-        require('lock.inbox').notify(queue.call, waiter, go.STATUS_WAITING .. queue.alarm)
+        queues.notify(queue, waiter, go.STATUS_WAITING .. queue.alarm)
       end
     end
   end
   if queue.indexedWaiters >= go.ALARMS then
-    queue.alarm = nil -- or all waiters would call at the same instant
+    queue.alarm = false -- or all waiters would call at the same instant
   end
 end
 
 -- Draws the conclusions from what has been done to a queue, and stores it.
 -- It leaves in the queue what the statuses need: blocker, stuck and alarm.
-function grant.finish(queue)
+local function finish(queue)
   local upgradeIsInVain = false
-  for _, entry in ipairs(queue.upgrades or {}) do
-    upgradeIsInVain = not upgrade(queue, entry) or upgradeIsInVain
+  for i = 1, queue.upgrades and #queue.upgrades or 0 do
+    upgradeIsInVain = not require('lock.upgrade')(queue, queue.upgrades[i]) or upgradeIsInVain
   end
   local blocker, stuck = grantInTurn(queue)
   queue.blocker = blocker
@@ -159,11 +116,11 @@ function grant.finish(queue)
     end
     local needsNotification = entry.hasChanged and not entry.hasCommand -- or else the reply tells it
     if needsNotification and queues.expiry(queue, entry) then
-      require('lock.inbox').notify(queue.call, entry, grant.statusOfGrant(entry))
+      queues.notify(queue, entry, statusOfGrant(entry))
     end
   end
   if isWanted and queue.indexedGrants > 0 then
-    markIndexedWanted(queue, turn)
+    require('lock.readers')(queue, turn)
   else
     queue.toldFor = ''
     queue.toldUpTo = ''
@@ -176,4 +133,4 @@ function grant.finish(queue)
   queues.store(queue, due)
 end
 
-return grant
+return {isOutOfSteps = isOutOfSteps, statusOfGrant = statusOfGrant, markWanted = markWanted, finish = finish}

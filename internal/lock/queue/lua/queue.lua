@@ -11,9 +11,7 @@
 
 local batch = require('batch')
 local index = require('lock.index')
-local sessions = require('lock.sessions')
-
-local queues = {}
+local getSession = require('lock.session')
 
 local COUNTER_OF_CLASS = {
   [go.GRANTED] = 'indexedGrants',
@@ -22,42 +20,52 @@ local COUNTER_OF_CLASS = {
   [go.TOMBSTONE] = 'tombstones',
 }
 
-function queues.newEntry(key, session, sentAt, mode, lingers, state, told)
-  local sessionField = go.SESSION_PREFIX .. key:sub(go.GROUP_FIRST, go.GROUP_LAST) .. session
+local function newEntry(key, session, sentAt, mode, lingers, state, told)
   return {
-    key = key, session = session, sessionField = sessionField, sentAt = sentAt,
-    mode = mode, lingers = lingers, state = state, told = told,
+    key = key, session = session, sentAt = sentAt, mode = mode, lingers = lingers, state = state, told = told,
+    turn = false, -- of a waiter
+    element = false, class = false, -- while it is in the index
+    hasCommand = false, hasChanged = false, -- in this call
   }
 end
 
 local function decodeEntry(text)
   local key, session, sentAt, mode, lingers, state, told = text:match(go.ENTRY_PATTERN)
   if key and #text == go.ENTRY_SIZE and #key == go.KEY_SIZE then
-    return queues.newEntry(key, session, sentAt, mode, lingers, state, told)
+    return newEntry(key, session, sentAt, mode, lingers, state, told)
   end
   return nil
 end
 
-function queues.encodeEntry(e)
+local function encodeEntry(e)
   return e.key .. ':' .. e.session .. ':' .. e.sentAt .. e.mode .. e.lingers .. e.state .. e.told
 end
 
-function queues.isGranted(entry)
+local function isGranted(entry)
   return entry.state == go.GRANTED or entry.state == go.HELD
 end
 
+local function sessionOf(queue, entry)
+  return getSession(queue.call, go.SESSION_PREFIX .. entry.key:sub(go.GROUP_FIRST, go.GROUP_LAST) .. entry.session)
+end
+
+-- Tells a live entry's group its status.
+local function notify(queue, entry, status)
+  require('lock.notifications').add(queue.call, sessionOf(queue, entry), entry.key, entry.sentAt, status)
+end
+
 -- Returns when the entry dies unless its session is renewed, or false if it is dead.
-function queues.expiry(queue, entry)
+local function expiry(queue, entry)
   if entry.state == go.TOMBSTONE then
-    local expiry = entry.sentAt + 0
-    return expiry > batch.now and expiry
+    local time = entry.sentAt + 0
+    return time > batch.now and time
   end
-  local session = sessions.get(queue.call, entry.sessionField)
+  local session = sessionOf(queue, entry)
   return session and session.expiry
 end
 
 -- Returns the queue that is stored as text, or nothing if that is damaged.
-function queues.load(call, field, text)
+local function load(call, field, text)
   local queue = {
     call = call, field = field, text = text,
     -- These are in memory, and not in the index.
@@ -66,6 +74,7 @@ function queues.load(call, field, text)
     front = false, -- the one of grants that is known to be ahead of all indexed ones
 
     id = false, due = false, indexedGrants = 0, indexedWaiters = 0, tombstones = 0, toldFor = '', toldUpTo = '',
+    blocker = false, stuck = false, alarm = false, isUnfinished = false, -- see grant.lua
   }
   if not text then
     return queue
@@ -90,19 +99,19 @@ function queues.load(call, field, text)
   if frontText then
     queue.front = decodeEntry(frontText)
     queue.grants[1] = queue.front
-    if not queue.front or not queues.isGranted(queue.front) then
+    if not queue.front or not isGranted(queue.front) then
       return nil
     end
   end
   return queue
 end
 
-function queues.indexedCount(queue)
+local function indexedCount(queue)
   return queue.indexedGrants + queue.indexedWaiters + queue.tombstones
 end
 
 -- Returns the first indexed entries whose class and key are above low and below high.
-function queues.range(queue, low, high, count, skip)
+local function range(queue, low, high, count, skip)
   local entries = index.range(queue.call, queue.id .. low, queue.id .. high, count, skip)
   for i, element in ipairs(entries) do
     local entry = decodeEntry(element:sub(go.QUEUE_ID_SIZE + 2)) or index.lose(queue.call)
@@ -113,31 +122,31 @@ function queues.range(queue, low, high, count, skip)
   return entries
 end
 
-function queues.firstWaiters(queue, count)
-  local waiters = queues.range(queue, go.HOLDER_UNGRANTED, go.WAITING .. go.ABOVE_ALL, count)
+local function firstWaiters(queue, count)
+  local waiters = range(queue, go.HOLDER_UNGRANTED, go.WAITING .. go.ABOVE_ALL, count)
   return waiters[1] and waiters or index.lose(queue.call)
 end
 
-function queues.findIndexed(queue, class, key)
+local function findIndexed(queue, class, key)
   local hasAny = queue[COUNTER_OF_CLASS[class]] > 0
-  return hasAny and queues.range(queue, class .. key, class .. key .. go.ABOVE_ALL, 1)[1]
+  return hasAny and range(queue, class .. key, class .. key .. go.ABOVE_ALL, '1')[1]
 end
 
 -- Returns the stored entry that has key, if any.
-function queues.find(queue, key)
+local function find(queue, key)
   if queue.front and queue.front.key == key then
     return queue.front
   end
-  return queues.findIndexed(queue, go.GRANTED, key)
-    or queues.findIndexed(queue, go.WAITING, key)
-    or queues.findIndexed(queue, go.HOLDER_UNGRANTED, key)
+  return findIndexed(queue, go.GRANTED, key)
+    or findIndexed(queue, go.WAITING, key)
+    or findIndexed(queue, go.HOLDER_UNGRANTED, key)
 end
 
-function queues.addToIndex(queue, entry)
+local function addToIndex(queue, entry)
   local class = entry.state == go.HELD and go.GRANTED or entry.state
   local counter = COUNTER_OF_CLASS[class]
   queue.id = queue.id or entry.key:sub(go.GROUP_FIRST) -- no other lock can have that entry
-  queue[counter] = queue[counter] + index.add(queue.call, queue.id .. class .. queues.encodeEntry(entry))
+  queue[counter] = queue[counter] + index.add(queue.call, queue.id .. class .. encodeEntry(entry))
 end
 
 local function insertSorted(list, entry, order)
@@ -149,17 +158,17 @@ local function insertSorted(list, entry, order)
 end
 
 -- Waiters are served by their turns: first those who hold the lock, then by ticket.
-function queues.turnOf(entry)
+local function turnOf(entry)
   local holds = entry.state == go.HELD or entry.state == go.HOLDER_UNGRANTED
   return (holds and go.HOLDER_UNGRANTED or go.WAITING) .. entry.key
 end
 
 -- Adds an entry to those in memory.
-function queues.add(queue, entry)
-  if queues.isGranted(entry) then
+local function add(queue, entry)
+  if isGranted(entry) then
     insertSorted(queue.grants, entry, 'key')
   else
-    entry.turn = queues.turnOf(entry)
+    entry.turn = turnOf(entry)
     insertSorted(queue.arrivals, entry, 'turn')
   end
 end
@@ -168,25 +177,25 @@ local function removeFromIndex(queue, entry)
   local counter = COUNTER_OF_CLASS[entry.class]
   index.remove(queue.call, entry.element)
   queue[counter] = queue[counter] - 1
-  entry.element = nil
+  entry.element = false
 end
 
 -- Moves the first of the indexed grants into memory, and returns it.
-function queues.pullGrant(queue)
+local function pullGrant(queue)
   if queue.indexedGrants == 0 then
     return false
   end
-  local entry = queues.range(queue, go.GRANTED, go.GRANTED .. go.ABOVE_ALL, 1)[1] or index.lose(queue.call)
+  local entry = range(queue, go.GRANTED, go.GRANTED .. go.ABOVE_ALL, '1')[1] or index.lose(queue.call)
   removeFromIndex(queue, entry)
-  queues.add(queue, entry)
+  add(queue, entry)
   return entry
 end
 
-function queues.remove(queue, entry)
+local function remove(queue, entry)
   if entry.element then
     return removeFromIndex(queue, entry)
   end
-  local list = queues.isGranted(entry) and queue.grants or queue.arrivals
+  local list = isGranted(entry) and queue.grants or queue.arrivals
   local at = 1
   while list[at] ~= entry do
     at = at + 1
@@ -195,25 +204,26 @@ function queues.remove(queue, entry)
   -- A conflict is looked for only among the grants in memory.
   -- Rule: queue/conflicts-with-every-grant
   if entry == queue.front then
-    queue.front = queues.pullGrant(queue)
+    queue.front = pullGrant(queue)
   end
 end
 
 -- Moves what is in memory to the index, and has the call write the field.
-function queues.store(queue, due)
+local function store(queue, due)
   for i = 2, #queue.grants do
-    queues.addToIndex(queue, queue.grants[i])
+    addToIndex(queue, queue.grants[i])
   end
   for _, entry in ipairs(queue.arrivals) do
-    queues.addToIndex(queue, entry)
+    addToIndex(queue, entry)
   end
 
-  local text = queue.grants[1] and queues.encodeEntry(queue.grants[1]) or ''
-  local isIndexed = queues.indexedCount(queue) > 0
+  local text = queue.grants[1] and encodeEntry(queue.grants[1]) or ''
+  local isIndexed = indexedCount(queue) > 0
   due = isIndexed and due
   if due ~= queue.due then
-    local old = queue.due and index.dueElement(queue.due, queue.id, queue.field)
-    index.moveDue(queue.call, old, due and index.dueElement(due, queue.id, queue.field))
+    local dues = require('lock.due')
+    local old = queue.due and dues.element(queue.due, queue.id, queue.field)
+    dues.move(queue.call, old, due and dues.element(due, queue.id, queue.field))
   end
   if isIndexed then
     text = string.format('%s|%s %s %.0f %d %d %d %s %s', text, queue.call.incarnation, queue.id, due,
@@ -231,4 +241,9 @@ function queues.store(queue, due)
   call.storedQueues[queue.field] = true
 end
 
-return queues
+return {
+  newEntry = newEntry, encodeEntry = encodeEntry, isGranted = isGranted, notify = notify, expiry = expiry,
+  load = load, indexedCount = indexedCount, range = range, firstWaiters = firstWaiters,
+  findIndexed = findIndexed, find = find, addToIndex = addToIndex, turnOf = turnOf, add = add,
+  pullGrant = pullGrant, remove = remove, store = store,
+}

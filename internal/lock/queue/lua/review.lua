@@ -1,6 +1,7 @@
 -- Looks at the contended locks that are due, so that no group has to poll a lock.
 
 local batch = require('batch')
+local due = require('lock.due')
 local grant = require('lock.grant')
 local index = require('lock.index')
 local queues = require('lock.queue')
@@ -23,22 +24,23 @@ local function removeDead(queue)
 end
 
 local function reviewOne(call, element)
-  local field = index.fieldOf(element)
+  local field = element:sub(go.DUE_SIZE + go.QUEUE_ID_SIZE + 1)
   if call.storedQueues and call.storedQueues[field] then
     return -- this call has done what it can for it
   end
   local queue = queues.load(call, field, redis.call('HGET', batch.hash, field))
-  local isIndexed = queue and queue.due and index.dueElement(queue.due, queue.id, field) == element
+  local isIndexed = queue and queue.due and due.element(queue.due, queue.id, field) == element
   if isIndexed then
     removeDead(queue)
     grant.finish(queue)
   else
-    index.moveDue(call, element, nil) -- its field is damaged, or has been deleted
+    due.move(call, element, nil) -- its field is damaged, or has been deleted
   end
 end
 
 return function(call)
-  for _, element in ipairs(index.due(call, go.MAX_REVIEWS)) do
+  local later = due.element(batch.now + 1, '', '')
+  for _, element in ipairs(index.range(call, go.DUE_MARK, later, go.MAX_REVIEWS)) do
     if call.steps < go.MAX_COMMAND_STEPS then
       reviewOne(call, element)
     end
