@@ -125,10 +125,14 @@ func (b *Batch) Call() script.Call {
 
 // isSingle reports whether the batch is one for lua/single.lua.
 func (b *Batch) isSingle() bool {
-	if len(b.Heartbeats) != 1 || len(b.Commands) != 1 {
+	if len(b.Heartbeats) != 1 || len(b.Fields) != 1 {
 		return false
 	}
-	return b.Commands[0].Kind == Drop || (b.Commands[0].Kind == Join && b.Heartbeats[0].Kind != Close)
+	rest := b.Commands
+	if rest[0].Kind == Join && b.Heartbeats[0].Kind != Close {
+		rest = rest[1:]
+	}
+	return len(rest) == 0 || (len(rest) == 1 && rest[0].Kind == Drop)
 }
 
 // runLength returns how many commands, from the first on, differ only in their keys.

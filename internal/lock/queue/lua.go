@@ -105,6 +105,7 @@ func Lua() script.Library {
 		"DROP":               script.Letter(Drop),
 		"LAST_FLAG":          script.Letter(lastFlag),
 		"RUN_HEADER_SIZE":    script.Number(runHeaderSize),
+		"RUN_SIZE":           script.Number(runHeaderSize + keySize), // of one command
 		"RUN_SESSION_OFFSET": script.Number(runHeaderSize - countSize - serialSize),
 		"RUN_COUNT_OFFSET":   script.Number(runHeaderSize - countSize),
 

@@ -8,7 +8,8 @@ local batch = require('batch')
 local function add(call, session, key, sentAt, status)
   local notification = status .. ':' .. key:sub(-go.SERIAL_SIZE) .. sentAt
   call.notified = call.notified or {}
-  call.notified[session] = (call.notified[session] or '') .. notification
+  local page = call.notified[session] or ''
+  call.notified[session] = page .. notification
   call.steps = call.steps + go.NOTIFICATION_STEPS
 end
 

@@ -1,7 +1,7 @@
--- The batch of a process with one caller, which is the commonest: one heartbeat, and one JOIN or
--- DROP. This takes the arguments of commands.apply, has the same outcome, and leaves to that
--- whatever is unusual. It builds no tables, and so costs a node a third less on a free lock, and
--- half as much on a contended one (the rows lock-1 and hot-* of make bench).
+-- The batch of a process that uses one lock at a time, which is the commonest: one heartbeat, and a
+-- JOIN, a DROP or both. This takes the arguments of commands.apply, has the same outcome, and leaves
+-- to that whatever is unusual. It builds few tables and functions, and so costs a node a fifth
+-- less on a free lock, and half as much on a contended one (the rows lock-1 and hot-* of make bench).
 
 local batch = require('batch')
 
@@ -26,21 +26,28 @@ local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
   local pages, deletesPage = readSession(incarnation, heartbeat, texts[2])
   local dueAt = #incarnation + #go.DUE_MARK + 2
   local reviewIsDue = firstDue and (tonumber(firstDue:sub(dueAt, dueAt + go.DUE_DIGITS - 1)) or 0) <= batch.now
-
-  local key = command:sub(1 + go.RUN_HEADER_SIZE)
-  local session = command:sub(1 + go.RUN_SESSION_OFFSET, go.RUN_COUNT_OFFSET)
-  local joins = command:sub(1, 1) == go.JOIN
-  local entry = joins and key .. ':' .. session .. ':' .. sentAt .. command:sub(2, 3) -- but for its state
-  local status, newText, successor
   local isUsual = pages and not reviewIsDue and not batch.full
-  if isUsual and joins and not text then
+
+  local joining -- its entry, but for the state
+  local leaving -- its key and session
+  if command:sub(1, 1) == go.JOIN then
+    joining = command:sub(1 + go.RUN_HEADER_SIZE, go.RUN_SIZE) .. ':'
+      .. command:sub(1 + go.RUN_SESSION_OFFSET, go.RUN_COUNT_OFFSET) .. ':' .. sentAt .. command:sub(2, 3)
+  end
+  if not joining or #command > go.RUN_SIZE then
+    leaving = command:sub(-go.KEY_SIZE) .. ':'
+      .. command:sub(go.RUN_SESSION_OFFSET - go.RUN_SIZE, go.RUN_COUNT_OFFSET - go.RUN_SIZE - 1)
+  end
+
+  local status, newText, successor
+  if isUsual and not text and not leaving then
     status = command:sub(2, 2)
-    newText = entry .. go.GRANTED .. go.NOT_TOLD
+    newText = joining .. go.GRANTED .. go.NOT_TOLD
   elseif isUsual and text and #text == go.ENTRY_SIZE then
-    status = not joins and text:find(key, 1, true) and go.STATUS_NONE
+    status = not joining and text:find(leaving, 1, true) and go.STATUS_NONE
   elseif isUsual and text and firstDue then
     status, newText, successor = require('lock.writerqueue')(
-      incarnation, firstDue, sessionField, text, entry, key .. ':' .. session)
+      incarnation, firstDue, sessionField, text, joining, leaving)
   end
   if not status then
     return require('lock.commands').apply(sentAt, heartbeat, command, dueField, sessionField, field)
