@@ -14,9 +14,6 @@ var sharedConstants = map[string]Literal{
 	"HASH_KEY":      Text(hashKey),
 	"SINCE_FIRST":   Number(int64(len("2 ") + replidSize + len(" ") + 1)), // in the marker
 
-	// NEW_LIST is an empty list with room for four. Growing to that takes as long as a command of Redis.
-	"NEW_LIST": "{nil, nil, nil, nil}",
-
 	"ARG_EXPECTED_MARKER":   Number(argExpectedMarker),
 	"ARG_SEQ":               Number(argSeq),
 	"ARG_PREDECESSOR":       Number(argPredecessor),

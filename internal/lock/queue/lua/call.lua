@@ -19,19 +19,20 @@ end
 
 -- Runs body(call, ...), which is to end with store(call), and returns what that returns.
 local function run(body, ...)
-  -- A field that is added later makes Lua build the table anew, which takes as long as a command of Redis.
+  -- Lua builds a table anew when it grows, which takes as long as a command of Redis. So the lock's
+  -- tables start with all their fields, and its lists with room for four.
   local call = {
     incarnation = batch.marker:match('%d+', go.SINCE_FIRST),
     firstDue = false, -- the field go.DUE_FIELD, as it is stored
-    writes = go.NEW_LIST, -- fields and values
-    deletions = go.NEW_LIST,
+    writes = {nil, nil, nil, nil}, -- fields and values
+    deletions = {nil, nil, nil, nil},
     steps = 0, -- of work so far, each about one command of Redis
     sessions = {}, -- by field, those that it has read; false for one that has ended
 
     indexKey = false, -- once the index is in use
     dueHasChanged = false,
     storedQueues = false, -- the fields of the contended locks that it has dealt with
-    notified = false, -- the sessions that get a page
+    notified = false, -- the page that each session gets, by its field
     inconsistent = false, -- if it failed now, what is stored could not be trusted
   }
   local ok, text, list = pcall(body, call, ...)

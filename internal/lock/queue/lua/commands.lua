@@ -37,7 +37,7 @@ end
 -- Returns a status for each command, or for as many of the first as there is time for.
 -- Name is where the first lock is among fields, and among their texts.
 local function runCommands(call, sentAt, commands, fields, texts, name)
-  local statuses, writes, deletions = go.NEW_LIST, call.writes, call.deletions
+  local statuses, writes, deletions = {nil, nil, nil, nil}, call.writes, call.deletions
   local lock -- the present one, if its queue has been decoded
   local sub, find = string.sub, string.find
   local at = 1
@@ -101,7 +101,7 @@ local function run(call, sentAt, heartbeats, commands, ...)
   call.firstDue = texts[1]
 
   local sessionCount = #heartbeats / go.HEARTBEAT_SIZE
-  local acknowledged = go.NEW_LIST -- for each session, how many pages of its inbox the group has
+  local acknowledged = {nil, nil, nil, nil} -- for each session, how many pages of its inbox the group has
   local allAreAlive = true
   for i = 1, sessionCount do
     local at = (i - 1) * go.HEARTBEAT_SIZE + 1

@@ -101,7 +101,7 @@ end
 
 -- Starts the commands for one lock. Finish must follow them.
 local function start(call, field, text)
-  return {call = call, queue = queues.load(call, field, text), results = go.NEW_LIST}
+  return {call = call, queue = queues.load(call, field, text), results = {nil, nil, nil, nil}}
 end
 
 local function apply(lock, command, key)
