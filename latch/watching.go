@@ -23,7 +23,8 @@ func (d *driver) startPoll(op *scheduler.Poll) {
 			return pollCompleted{replies: d.pollByName(ctx, op)}
 		}
 		all := func(since clock.NodeTime) script.TypedCall[record.Changed] { return record.Changes(since, op.Limit) }
-		return pollCompleted{replies: d.askForChanges(ctx, op, all)}
+		replies, _ := d.askForChanges(ctx, op, all) // it fails only in Close
+		return pollCompleted{replies: replies}
 	})
 }
 
@@ -32,12 +33,15 @@ func (d *driver) startPoll(op *scheduler.Poll) {
 func (d *driver) pollByName(ctx context.Context, op *scheduler.Poll) []pollReply {
 	askAbout := func(names []string) ([]pollReply, error) {
 		among := func(since clock.NodeTime) script.TypedCall[record.Changed] { return record.ChangesAmong(since, names) }
-		return d.askForChanges(ctx, op, among), nil
+		return d.askForChanges(ctx, op, among)
 	}
 	pages := slices.Collect(slices.Chunk(op.Names, record.PageSize))
 	merged := make([]pollReply, len(op.Since))
 	answered := make([]int, len(op.Since))
-	for replies := range quorum.Each(pages, askAbout) {
+	for replies, err := range quorum.Each(pages, askAbout) {
+		if err != nil { // only in Close
+			return nil
+		}
 		for _, reply := range replies {
 			merged[reply.Node] = mergePollReplies(merged[reply.Node], reply)
 			answered[reply.Node]++
@@ -67,7 +71,7 @@ func mergePollReplies(sum, page pollReply) pollReply {
 
 func (d *driver) askForChanges(
 	ctx context.Context, op *scheduler.Poll, call func(since clock.NodeTime) script.TypedCall[record.Changed],
-) []pollReply {
+) ([]pollReply, error) {
 	fanOut := quorum.FanOut[record.Changed]{
 		PerNode: map[int]script.TypedCall[record.Changed]{},
 		Timeout: scheduler.PollInterval,
@@ -83,8 +87,7 @@ func (d *driver) askForChanges(
 	for node, since := range op.Since {
 		fanOut.PerNode[node] = call(since)
 	}
-	replies, _ := quorum.Gather(ctx, d.group, fanOut) // it fails only in Close
-	return replies
+	return quorum.Gather(ctx, d.group, fanOut)
 }
 
 // unwatch tells the nodes which latches the group has left. One that misses it sends a needless push.
