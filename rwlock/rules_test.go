@@ -47,8 +47,6 @@ func leaseFrom(t *testing.T, entered <-chan *rwlock.Lease) *rwlock.Lease {
 }
 
 // L1: a grant is pushed, runs out, and arrives only when the waiter has asked anew.
-//
-// Checks: lock/status-is-for-its-command
 func TestRulePushCountsOnlyForItsOwnRequest(t *testing.T) {
 	t.Parallel()
 	site.Run(t, site.Options{Lease: ruleLease}, func(t *testing.T, s *site.Site) {
@@ -140,8 +138,6 @@ func TestRuleTicketsComeFromTheNodesClocks(t *testing.T) {
 }
 
 // L1, L2
-//
-// Checks: lock/drift-margin
 func TestRuleLeaseEndsBeforeAFastNodeLetsItGo(t *testing.T) {
 	t.Parallel()
 	runWithNodeClock(t, proptest.Clock{Drift: 0.01}, func(t *testing.T, s *site.Site) {

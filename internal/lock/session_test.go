@@ -112,7 +112,7 @@ func TestG2RepeatedCommandDoesNotDoubleAnEntry(t *testing.T) {
 	c := w.ask(p, writer)
 	w.deliver(w.intercept(requestPacket, p, 0))
 	w.intercept(replyPacket, p, 0)
-	w.fail(p, 0, errTimedOut)
+	w.fail(p, 0, quorum.ErrAgain)
 	w.run(instant)
 	w.unlocks(c)
 	w.wantNoEntries("a")

@@ -86,6 +86,24 @@ func TestL1NotificationAboutAnEarlierCommandIsNoGrant(t *testing.T) {
 	w.wantHolders(slow)
 }
 
+// Checks: lock/status-is-for-its-command
+func TestL1InboxDoesNotBringBackAGrantThatWasGivenUp(t *testing.T) {
+	w := newWorld(t, 1, 3, time.Second)
+	p, q := w.groups[0], w.groups[1]
+	first := w.asks(w.groups[2], writer)
+	q.severed[0] = true
+	older := w.asks(q, writer)
+	w.asks(p, writer)
+	p.unsubscribed[0] = true
+	w.unlocks(first) // the younger has the grant, and does not know
+	q.severed[0] = false
+	w.run(instant)
+
+	w.probe(p, 0) // which makes it send WAIT
+	w.run(instant)
+	w.wantHolders(older)
+}
+
 // Checks: lock/yield-forgets-grant
 func TestL1WaiterForgetsAGrantAsSoonAsItYieldsIt(t *testing.T) {
 	w := newWorld(t, 3, 2, time.Second)
@@ -221,6 +239,7 @@ func TestL4WaiterWithoutAMajorityLeavesTheQueueAndRejoinsInItsPlace(t *testing.T
 	w.wantHolders(younger)
 }
 
+// Checks: lock/drift-margin
 func TestL2HolderIsToldInTimeAlthoughTheNodesClocksRunFast(t *testing.T) {
 	for _, ttl := range []time.Duration{quorum.MinLease, time.Second, time.Minute} {
 		w := newWorld(t, 3, 2, ttl)
