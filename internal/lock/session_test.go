@@ -76,7 +76,7 @@ func TestL4WaiterDoesNotTrustASessionThatARepeatedBatchHasOpenedAnew(t *testing.
 	p.severed[0] = true
 	w.run(w.ttl / 2)
 	p.paused = true
-	w.run(w.ttl)
+	w.run(w.ttl * 6 / 10) // past the session's expiry, but not a ttl past the heartbeat
 
 	w.sweep(0)
 	w.deliver(opening)
@@ -124,6 +124,7 @@ func TestL10RevocationBehindAFullReplyStopsTheRenewal(t *testing.T) {
 	p, q := w.groups[0], w.groups[1]
 	w.nodes[0].model.MaxPages = 1
 	holder := w.asks(p, writer)
+	w.run(w.ttl / 2) // it has said HOLD
 	p.unsubscribed[0] = true
 	w.asks(q, writer) // the first page says that it is wanted
 	w.revoke(holder, 0)
