@@ -17,7 +17,8 @@ import (
 func TestOlderTicketWaitsForAGrantBehindIt(t *testing.T) {
 	t.Parallel()
 	server := redisproc.Start(t)
-	for _, modes := range [][2]queue.Mode{{queue.Write, queue.Write}, {queue.Write, queue.Read}, {queue.Read, queue.Write}} {
+	conflicts := [][2]queue.Mode{{queue.Write, queue.Write}, {queue.Write, queue.Read}, {queue.Read, queue.Write}}
+	for _, modes := range conflicts {
 		n := scriptnode.New(t, server)
 		younger := waits(n, 2, modes[0])
 		waits(n, 1, modes[1])
@@ -245,7 +246,8 @@ func TestLargestBatch(t *testing.T) {
 	}{{kind: queue.Join, fields: queue.MaxCommands}, {kind: queue.Hold, fields: queue.MaxCommands}, {kind: queue.Drop}} {
 		batch := &queue.Batch{Group: 1}
 		for session := range queue.Serial(queue.MaxHeartbeats) {
-			batch.Heartbeats = append(batch.Heartbeats, queue.Heartbeat{Kind: queue.Open, Session: session, TTL: queue.MaxTTL})
+			heartbeat := queue.Heartbeat{Kind: queue.Open, Session: session, TTL: queue.MaxTTL}
+			batch.Heartbeats = append(batch.Heartbeats, heartbeat)
 		}
 		for i := range queue.MaxCommands {
 			batch.Fields = append(batch.Fields, queue.Prefix.Field(fmt.Sprint(i)))
@@ -258,7 +260,9 @@ func TestLargestBatch(t *testing.T) {
 			batch.Commands = batch.Commands[ran:]
 		}
 		listed := map[string]bool{}
-		for page := scriptnode.Do(n, script.List(queue.Prefix, "", script.MaxPage)); ; page = scriptnode.Do(n, script.List(queue.Prefix, page.Next, script.MaxPage)) {
+		var page script.Page
+		for {
+			page = scriptnode.Do(n, script.List(queue.Prefix, page.Next, script.MaxPage))
 			for _, name := range page.Names {
 				listed[name] = true
 			}

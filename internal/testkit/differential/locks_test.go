@@ -69,7 +69,8 @@ func (h *history) commands(lock groupLock, batch *queue.Batch) (commands []queue
 	if h.oneIn(100) {
 		for range crowdSize {
 			key := queue.NewKey(h.nodes.now, lock.group, h.nextSerial())
-			commands = append(commands, queue.Command{Kind: queue.Join, Mode: queue.Read, Session: session.Session, Key: &key})
+			join := queue.Command{Kind: queue.Join, Mode: queue.Read, Session: session.Session, Key: &key}
+			commands = append(commands, join)
 		}
 		return commands
 	}
