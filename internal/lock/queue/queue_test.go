@@ -82,6 +82,17 @@ func TestGrantsAreToldOfAWaiter(t *testing.T) {
 	}
 }
 
+func TestReaderThatFailedToUpgradeIsWantedByTheNextUpgrade(t *testing.T) {
+	t.Parallel()
+	n := scriptnode.Start(t)
+	readers := []*client{waits(n, 1, queue.Read), waits(n, 2, queue.Read), waits(n, 3, queue.Read), waits(n, 4, queue.Read)}
+	readers[3].send(queue.Upgrade, queue.Write)
+	readers[0].send(queue.Upgrade, queue.Write)
+	if !readers[3].lastTold().Wanted {
+		t.Error("it is not told")
+	}
+}
+
 // L4: what a call has no steps for is left to the reviews, which any batch makes.
 func TestCrowdOfReadersIsGrantedAndToldInSeveralCalls(t *testing.T) {
 	t.Parallel()

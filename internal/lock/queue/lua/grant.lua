@@ -121,7 +121,8 @@ local function finish(queue)
   end
   if isWanted and queue.indexedGrants > 0 then
     require('lock.readers')(queue, turn)
-  else
+  end
+  if not blocker or queue.indexedGrants == 0 then -- an upgrade leaves its own entry unmarked
     queue.toldFor = ''
     queue.toldUpTo = ''
   end
