@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -162,5 +163,27 @@ func TestManyWatchersAreNotifiedByRelays(t *testing.T) {
 	}
 	if len(notified) != watchers {
 		t.Fatalf("notified %d of %d groups", len(notified), watchers)
+	}
+}
+
+// In a Cluster, PUBLISH counts no subscriber that is on another server, as one is after a failover.
+func TestRelaysAreAskedThoughNoWatcherIsCounted(t *testing.T) {
+	t.Parallel()
+	const notified = record.WatchersInRecord + record.NotificationsPerBatch
+	n := watchedNode{Node: scriptnode.Start(t), t: t} // nobody listens
+	h := n.Create("a", 1)
+	for group := range script.GroupID(notified + 1) {
+		n.watch(group, "a")
+	}
+	n.Must(n.ConfigResetStat(t.Context()).Err())
+	n.call(1, record.Arrive("a", h, ann).Call)
+
+	stats := n.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_publish")
+	var pushes int
+	_, err := fmt.Sscanf(stats, "calls=%d", &pushes)
+	n.Must(err)
+	requests := pushes - notified
+	if requests < 2 {
+		t.Fatalf("asked %d groups to relay, want others besides the sender", requests)
 	}
 }

@@ -53,15 +53,18 @@ function overflow.need(field)
   keys.need(keyName(field))
 end
 
--- The sender may be about to exit, so some of the groups that were listening are asked too.
+-- The sender may be about to exit, so some of the groups are asked too: first those that were
+-- listening. A Cluster counts only the listeners on this server, so the others may be as good.
 local function askToRelay(request, groups)
   local notifications = require('latch.notifications')
   notifications.publish(sender, request)
   local asked = 0
-  for _, group in ipairs(groups) do
-    if notifications.listening[group] and asked < go.RELAYS then
-      asked = asked + 1
-      notifications.publish(group, request)
+  for _, listening in ipairs({true, false}) do
+    for _, group in ipairs(groups) do
+      if notifications.listening[group] == listening and asked < go.RELAYS then
+        asked = asked + 1
+        notifications.publish(group, request)
+      end
     end
   end
 end
