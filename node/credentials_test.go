@@ -95,6 +95,22 @@ func TestCredentialsThatMisbehave(t *testing.T) {
 	wantError(t, refusal(t, wrong), node.ErrConfig, "Credentials", "Password")
 }
 
+// A token service's error may have the words by which a Redis server refuses for good.
+func TestG9ErrorOfCredentialsIsAnOutageWhateverItSays(t *testing.T) {
+	t.Parallel()
+	server := redisproc.Start(t)
+	for _, text := range []string{"reason = IAM_PERMISSION_DENIED domain = iam", "az: unknown command", "x509: expired"} {
+		var asked atomic.Int32
+		failingAtFirst := func(context.Context) (string, string, error) {
+			if asked.Add(1) <= 4 {
+				return "", "", errors.New(text)
+			}
+			return "", "", nil
+		}
+		connect(t, node.Config{Addrs: []string{server.Addr()}, Credentials: failingAtFirst, WaitForQuorum: true})
+	}
+}
+
 // Hosted servers close a connection when its token expires. An empty token, as from a
 // file that is being replaced, makes one that is not logged in.
 func TestTokensThatExpire(t *testing.T) {

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -23,7 +24,9 @@ var (
 )
 
 // IsUnknownCommand reports whether err is a server's reply that it has no such command.
-func IsUnknownCommand(err error) bool { return containsAny(err.Error(), unknownCommands) }
+func IsUnknownCommand(err error) bool {
+	return !isFromCredentials(err) && containsAny(err.Error(), unknownCommands)
+}
 
 func containsAny(text string, signs []string) bool {
 	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(text, sign) })
@@ -108,6 +111,17 @@ func (e *LoginError) Error() string { return fmt.Sprintf("%v: %v", errs.ErrConfi
 // Is makes it an ErrConfig.
 func (e *LoginError) Is(target error) bool { return target == errs.ErrConfig }
 
+// A CredentialsError is the text of an error from Config.Credentials. Neither what
+// that wraps nor its words may pass for the state of the node or the group.
+type CredentialsError string
+
+func (e CredentialsError) Error() string { return "no password from Config.Credentials: " + string(e) }
+
+func isFromCredentials(err error) bool {
+	_, ok := errors.AsType[CredentialsError](err)
+	return ok
+}
+
 // A ReplicaError is the refusal of a server that follows another.
 type ReplicaError struct {
 	Primary string // its address
@@ -128,6 +142,8 @@ var replicaRefusal = regexp.MustCompile(`READONLY it is a replica of (\S*), with
 func Explain(err error) error {
 	text := err.Error()
 	switch {
+	case isFromCredentials(err):
+		return err
 	case raised(text, raisedDamaged):
 		return Damaged("the stored value")
 	case raised(text, raisedOutOfMemory):

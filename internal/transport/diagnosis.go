@@ -4,13 +4,13 @@ import (
 	"context"
 	"net"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorate/quorate/internal/failedconn"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/script"
 )
 
 // sentinelMode is in a Sentinel's INFO, as Redis or Valkey words it.
@@ -19,7 +19,7 @@ var sentinelMode = regexp.MustCompile(`(?m)^(redis|server)_mode:sentinel`)
 // explainSentinel returns err, or a better one if the server lacks a command
 // because it is a Sentinel.
 func explainSentinel(ctx context.Context, client redis.UniversalClient, err error) error {
-	if !strings.Contains(err.Error(), "unknown command") {
+	if !script.IsUnknownCommand(err) {
 		return err
 	}
 	// Its own handshake may be what has failed, at SELECT or CLUSTER.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/quorum"
+	"github.com/quorate/quorate/internal/script"
 )
 
 // A dialer makes the connections to one entry of Config.Addrs. Each step may run
@@ -135,8 +136,7 @@ func (d *dialer) refreshAccount() error {
 func (d *dialer) askForAccount(ctx context.Context) (account, error) {
 	username, password, err := d.credentials(ctx)
 	if err != nil {
-		// Only its text: whatever it wraps must not pass for the node's or the group's state.
-		return account{}, errors.New("no password from Config.Credentials: " + err.Error())
+		return account{}, script.CredentialsError(err.Error())
 	}
 	return account{username: username, password: password}, nil
 }
