@@ -36,20 +36,11 @@ func startSentinelSet(t *testing.T) *sentinelSet {
 	s := &sentinelSet{primary: redisproc.Start(t), replica: redisproc.Start(t), sentinel: "127.0.0.1:" + port}
 	follow(t, s.replica.Admin(), s.primary.Admin())
 
-	// A sentinel takes its settings only from a file, which it rewrites.
-	file := filepath.Join(t.TempDir(), "sentinel.conf")
-	site.Must(t, os.WriteFile(file, fmt.Appendf(nil, `bind 127.0.0.1
-port %s
+	startSentinel(t, fmt.Sprintf(`port %s
 sentinel monitor main 127.0.0.1 %s 1
 sentinel down-after-milliseconds main 1500
 sentinel failover-timeout main 5000
-`, port, portOf(s.primary.Addr())), 0o600))
-	sentinel := exec.Command(cmp.Or(os.Getenv(redisproc.BinaryEnv), "redis-server"), file, "--sentinel")
-	site.Must(t, sentinel.Start())
-	t.Cleanup(func() {
-		site.Must(t, sentinel.Process.Kill())
-		_ = sentinel.Wait() // reports the kill
-	})
+`, port, portOf(s.primary.Addr())))
 
 	site.Eventually(t, "the Sentinel knows the replica", func() error {
 		admin := redis.NewSentinelClient(&redis.Options{Addr: s.sentinel, DialerRetries: 1})
@@ -59,6 +50,19 @@ sentinel failover-timeout main 5000
 			"the sentinel knows the replicas %v", replicas))
 	})
 	return s
+}
+
+func startSentinel(t *testing.T, settings string) {
+	t.Helper()
+	// A sentinel takes its settings only from a file, which it rewrites.
+	file := filepath.Join(t.TempDir(), "sentinel.conf")
+	site.Must(t, os.WriteFile(file, []byte("bind 127.0.0.1\n"+settings), 0o600))
+	sentinel := exec.Command(cmp.Or(os.Getenv(redisproc.BinaryEnv), "redis-server"), file, "--sentinel")
+	site.Must(t, sentinel.Start())
+	t.Cleanup(func() {
+		site.Must(t, sentinel.Process.Kill())
+		_ = sentinel.Wait() // reports the kill
+	})
 }
 
 func (s *sentinelSet) newClient(t *testing.T) redis.UniversalClient {

@@ -1,6 +1,8 @@
 package node_test
 
 import (
+	"crypto/tls"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -72,4 +74,42 @@ func TestG3WrongSentinelURLIsExplained(t *testing.T) {
 	if !strings.Contains(string(site.Value(os.ReadFile("../docs/operations.md"))(t)), transport.SentinelACLRules) {
 		t.Errorf("the operations page should give %s", transport.SentinelACLRules)
 	}
+}
+
+func TestSentinelURLWithTLSAndOnePasswordForAll(t *testing.T) {
+	t.Parallel()
+	ours := newCredentials(t)
+	primaryPort := reservePort(t)
+	redisproc.Start(t, "--requirepass", secret, "--tls-port", primaryPort, "--tls-auth-clients", "no",
+		"--tls-cert-file", ours.certFile, "--tls-key-file", ours.keyFile, "--tls-ca-cert-file", ours.certFile)
+	port := reservePort(t)
+	startSentinel(t, fmt.Sprintf(`port 0
+tls-port %[1]s
+tls-replication yes
+tls-auth-clients no
+tls-cert-file %[2]q
+tls-key-file %[3]q
+tls-ca-cert-file %[2]q
+requirepass %[4]q
+sentinel monitor main 127.0.0.1 %[5]s 1
+sentinel auth-pass main %[4]q
+`, port, ours.certFile, ours.keyFile, secret, primaryPort))
+	url := "rediss+sentinel://:" + secret + "@127.0.0.1:" + port + "?master_name=main"
+	trusting := &tls.Config{RootCAs: ours.roots}
+
+	cfg := node.Config{Addrs: []string{url}, Password: secret, TLS: trusting, WaitForQuorum: true}
+	site.Must(t, node.Init(site.Context(t), cfg))
+	site.Must(t, usable(site.Context(t), connect(t, cfg), "name"))
+	unverified := node.Config{Addrs: []string{url + "&skip_verify=true"}, Password: secret}
+	site.Must(t, usable(site.Context(t), connect(t, unverified), "other"))
+
+	cfg.TLS = &tls.Config{RootCAs: newCredentials(t).roots}
+	wantError(t, refusal(t, cfg), node.ErrConfig, "TLS")
+
+	// Whoever gives the password once is told where the other one goes.
+	onlyInURL := node.Config{Addrs: []string{url}, TLS: trusting}
+	wantError(t, refusal(t, onlyInURL), node.ErrConfig, "&password=")
+	withoutLogin := "rediss+sentinel://127.0.0.1:" + port + "?master_name=main"
+	onlyInConfig := node.Config{Addrs: []string{withoutLogin}, Password: secret, TLS: trusting}
+	wantError(t, refusal(t, onlyInConfig), node.ErrConfig, "USER:PASSWORD@")
 }

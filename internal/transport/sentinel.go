@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -21,6 +22,12 @@ const failoverChannel = "+switch-master"
 
 // resubscribePause lies between two subscriptions to failoverChannel.
 const resubscribePause = 500 * time.Millisecond
+
+// A Sentinel set has two logins, and other libraries' URLs have them in other places.
+const (
+	sentinelLoginAdvice = "(the Sentinels' login is the URL's USER:PASSWORD@)"
+	primaryLoginAdvice  = "(the primary's login is the URL's &username= and &password=, or else the Config's)"
+)
 
 // A sentinelAddress is a redis+sentinel:// URL.
 type sentinelAddress struct{ *redis.FailoverOptions }
@@ -63,6 +70,18 @@ type sentinelConn struct {
 	askFirst atomic.Pointer[string]
 }
 
+func (c *sentinelConn) Process(ctx context.Context, cmd redis.Cmder) error {
+	primary, err := c.locate(c.mayHaveMoved.Swap(false))
+	if err != nil {
+		return err
+	}
+	err = primary.Process(ctx, cmd)
+	if redis.IsAuthError(err) {
+		return fmt.Errorf("%w %s", err, primaryLoginAdvice)
+	}
+	return err
+}
+
 func (c *sentinelConn) findPrimary() (string, error) {
 	addrs := c.sentinels.shuffled()
 	first := c.askFirst.Swap(nil)
@@ -82,6 +101,8 @@ func (c *sentinelConn) askForPrimary(ctx context.Context, sentinel *server) (str
 		return "", configError("this server is no Sentinel; give a Sentinel's port, or write the URL without +sentinel")
 	case redis.HasErrorPrefix(err, "NOPERM"):
 		return "", configError("this Sentinel's user may not ask; grant it " + SentinelACLRules)
+	case redis.IsAuthError(err):
+		return "", fmt.Errorf("%w %s", err, sentinelLoginAdvice)
 	case err != nil:
 		return "", err
 	case len(cmd.Val()) != 2:
