@@ -173,6 +173,7 @@ func (m *RWLock) do(ctx context.Context, mode queue.Mode, fn func(context.Contex
 }
 
 // Do is the rest of [RWLock.Do] for a lease that you have already: it runs fn, and unlocks.
+// The context of fn has the values of ctx. To put its spans under the hold's, pass [Lease.Context].
 func (l *Lease) Do(ctx context.Context, fn func(context.Context) error) (err error) {
 	defer func() {
 		_ = l.unlock(ctx, true) // whatever keeps it from the nodes takes nothing from work that is done
