@@ -85,8 +85,8 @@ var queueMutants = []mutant{
 		id:   "revocation/keeps-grant",
 		rule: "A revoked entry keeps its grant until its lease has run out.",
 		edits: []edit{
-			replace("require('lock.inbox').notify(call, entry, go.REVOKED)",
-				"require('lock.inbox').notify(call, entry, go.REVOKED) queues.remove(queue, entry)").
+			replace("queues.notify(queue, entry, go.REVOKED)",
+				"queues.notify(queue, entry, go.REVOKED) queues.remove(queue, entry)").
 				using("if earlier then queues.remove(queue, earlier) end"),
 		},
 		properties: []string{"bare-majority"},

@@ -42,8 +42,9 @@ var batchMutants = []mutant{
 		id:   "batch/failed-call-pushes-nothing",
 		rule: "What a call has failed to store is not pushed.",
 		edits: []edit{
-			replace("if not ok then", "if not ok and call.pushes then require('lock.inbox').push(call) end if not ok then").
-				using("if call.pushes then require('lock.inbox').push(call) end"),
+			replace("if not ok then",
+				"if not ok and call.notified then require('lock.notifications').push(call) end if not ok then").
+				using("if call.notified then require('lock.notifications').push(call) end"),
 		},
 	},
 	{
