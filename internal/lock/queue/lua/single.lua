@@ -2,6 +2,7 @@
 -- JOIN, a DROP or both. This takes the arguments of commands.apply, has the same outcome, and leaves
 -- to that whatever is unusual. It builds few tables and functions, and so costs a node a fifth
 -- less on a free lock, and half as much on a contended one (the rows lock-1 and hot-* of make bench).
+-- TestShortcutsHaveTheOutcomeOfTheGeneralPath compares the two.
 
 local batch = require('batch')
 
@@ -39,6 +40,7 @@ local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
       .. command:sub(go.RUN_SESSION_OFFSET - go.RUN_SIZE, go.RUN_COUNT_OFFSET - go.RUN_SIZE - 1)
   end
 
+  local expiry = batch.now + heartbeat:sub(2, 1 + go.TTL_SIZE) -- of the session, once it is renewed
   local status, newText, successor
   if isUsual and not text and not leaving then
     status = command:sub(2, 2)
@@ -47,7 +49,7 @@ local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
     status = not joining and text:find(leaving, 1, true) and go.STATUS_NONE
   elseif isUsual and text and firstDue then
     status, newText, successor = require('lock.writerqueue')(
-      incarnation, firstDue, sessionField, text, joining, leaving)
+      incarnation, firstDue, sessionField, expiry, text, joining, leaving)
   end
   if not status then
     return require('lock.commands').apply(sentAt, heartbeat, command, dueField, sessionField, field)
@@ -66,8 +68,7 @@ local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
     deletions[#deletions + 1] = sessionField
   else
     writes[#writes + 1] = sessionField
-    writes[#writes + 1] = string.format(go.SESSION_FORMAT,
-      incarnation, batch.now + heartbeat:sub(2, 1 + go.TTL_SIZE), pages, pages)
+    writes[#writes + 1] = string.format(go.SESSION_FORMAT, incarnation, expiry, pages, pages)
   end
 
   -- This cannot fail half-way: main has just made an HSET, and what HDEL leaves does no harm.

@@ -7,14 +7,19 @@
 
 local batch = require('batch')
 
-return function(incarnation, firstDue, ownSession, text, joining, leaving)
+return function(incarnation, firstDue, ownSession, ownExpiry, text, joining, leaving)
   local itsIncarnation, id, due, waiters = text:match(go.WRITER_QUEUE_PATTERN, go.MODE_AT)
   local index = KEYS[1]:sub(1, -#go.HASH_KEY - 1) .. go.INDEX_KEY
   waiters = itsIncarnation == incarnation and waiters - (leaving and 1 or 0)
   -- With fewer waiters, a newcomer gets an alarm, or the lock leaves the index.
   local isUsual = waiters and waiters >= (joining and go.ALARMS or 1) and KEYS[2] == index
   local indexIsCurrent = firstDue:find(incarnation, 1, true) == 1
-  if not (isUsual and indexIsCurrent and redis.call('ZMSCORE', index, firstDue:sub(#incarnation + 2))[1]) then
+  if not (isUsual and indexIsCurrent) then
+    return nil
+  end
+  local bringsReviewForward = joining and ownExpiry < due + 0
+  local indexIsIntact = redis.call('ZMSCORE', index, firstDue:sub(#incarnation + 2))[1]
+  if bringsReviewForward or not indexIsIntact then
     return nil
   end
 
