@@ -85,12 +85,23 @@ func (s *settings) readEnvironment() (err error) {
 		if value == "" || flag.Changed {
 			return
 		}
-		invalid := flag.Value.Set(value)
+		invalid := setFromVariable(flag, value)
 		if invalid != nil {
 			err = configf("%s=%s: %w", variableOf(flag), strconv.Quote(value), invalid)
 		}
 	})
 	return err
+}
+
+// setFromVariable lets a switch have spaces around it, as one from a file or a template does.
+func setFromVariable(flag *pflag.Flag, value string) error {
+	if flag.Value.Type() != "bool" {
+		return flag.Value.Set(value)
+	}
+	if err := flag.Value.Set(strings.ToLower(strings.TrimSpace(value))); err != nil {
+		return errors.New("want true or false")
+	}
+	return nil
 }
 
 func (s *settings) config() (cfg node.Config, err error) {

@@ -126,5 +126,6 @@ func TestServerWithoutAReplicationIdNeedsTheFlag(t *testing.T) {
 	h := newHost(t, 1).with("QUORATE_ADDRS=" + redisproc.Start(t, "--rename-command", "INFO", "").Addr())
 	h.run(78, "ls").stderr.has("--assume-no-rollback")
 	h.run(0, "init", "--assume-no-rollback")
-	h.with("QUORATE_ASSUME_NO_ROLLBACK=true").run(0, "lock", "a", "true")
+	h.with("QUORATE_ASSUME_NO_ROLLBACK= True\n").run(0, "lock", "a", "true")
+	h.with("QUORATE_ASSUME_NO_ROLLBACK=maybe").run(78, "ls").stderr.has("true or false")
 }
