@@ -106,11 +106,24 @@ func (c *call) join(ctx context.Context) (*latch.Latch, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, hasResult := round.Result()
-	if hasResult || !isOver(round) {
-		return round, nil
+	if endedWithoutResult(round) {
+		return round.Reset(ctx)
 	}
-	return round.Reset(ctx)
+	return round, nil
+}
+
+// endedWithoutResult must never hold for a round that runs or has a result, since Reset would
+// have fn run again. So it asks for the result only after Done, as that may come at any moment.
+func endedWithoutResult(round *latch.Latch) bool {
+	select {
+	case <-round.Done():
+		_, hasResult := round.Result()
+		return !hasResult
+	case <-round.Failed():
+		return !errors.Is(round.Err(), node.ErrClosed) // a Shutdown fails the handle, but not the round
+	default:
+		return false
+	}
 }
 
 // lockUnlessOver waits for the caller's turn to run. It returns no lease if the round ends first.

@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/latch"
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/recipe/once"
+	"github.com/quorate/quorate/rwlock"
 )
 
 func TestG12RunnerRecordsAndGetsItsResultDuringShutdown(t *testing.T) {
@@ -35,5 +36,31 @@ func TestG12RunnerRecordsAndGetsItsResultDuringShutdown(t *testing.T) {
 
 		result = site.Value(once.Do(ctx, s.Join().Group, "job", latch.Forever, mustNotRun))(t)
 		site.Equal(t, "a later caller's result", string(result), "done")
+	})
+}
+
+func TestG12HolderThatCallsDuringShutdownLeavesTheRunnerAlone(t *testing.T) {
+	run(t, func(t *testing.T, s *site.Site) {
+		ctx := site.Context(t)
+		finish := make(chan struct{})
+		runner := start(ctx, s.Join(), latch.Forever, func(context.Context) ([]byte, error) {
+			<-finish
+			return []byte("done"), nil
+		})
+		waiter := start(ctx, s.Join(), latch.Forever, returns("a waiter ran"))
+
+		g := s.Join().Group
+		held := site.Value(rwlock.New(g, "other").Lock(ctx))(t)
+		shutdown := make(chan error, 1)
+		go func() { shutdown <- g.Shutdown(ctx) }()
+		synctest.Wait()
+		_, err := once.Do(held.Context(), g, "job", latch.Forever, returns("the holder ran"))
+		site.WantError(t, err, node.ErrClosed)
+		site.Must(t, held.Unlock(ctx))
+		site.Must(t, site.Receive(t, "Shutdown returns", shutdown))
+
+		close(finish)
+		wantResult(t, runner, "done")
+		wantResult(t, waiter, "done")
 	})
 }
