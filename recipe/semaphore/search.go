@@ -15,6 +15,10 @@ const (
 	growth = 4
 	// sampleSize is three such steps: how far the first in the queue searches before it waits for all.
 	sampleSize = 4 + 16 + 64
+	// newcomerSampleSize is two steps: how far Acquire searches before it joins an empty queue.
+	newcomerSampleSize = 4 + 16
+	// maxSearchers is how many callers do that at once, so that a burst does not flood the nodes.
+	maxSearchers = 64
 	// maxReads is how many are asked about at once, so that other calls need not wait long.
 	maxReads = 128
 )

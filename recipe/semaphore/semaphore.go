@@ -36,6 +36,8 @@ type Semaphore struct {
 	queue   *rwlock.RWLock
 	turn    atomic.Uint32 // picks the permit to try first, so that our own callers do not meet
 	err     error         // in the arguments of New
+
+	searchers atomic.Int32 // callers of Acquire that search before they join the queue
 }
 
 // New returns the semaphore of the given name, which is any 1 to 1,024 bytes, with 1 to
@@ -63,7 +65,7 @@ func (s *Semaphore) Acquire(ctx context.Context) (*rwlock.Lease, error) {
 	if err := s.check(ctx); err != nil {
 		return nil, err
 	}
-	lease, _ := s.tryOne(ctx) // an error that lasts comes again below
+	lease := s.takeWithoutQueueing(ctx)
 	if lease != nil {
 		return lease, nil
 	}
@@ -120,6 +122,23 @@ func (s *Semaphore) check(ctx context.Context) error {
 		}
 	}
 	return s.wrap(rwlock.ErrAlreadyHeld)
+}
+
+// takeWithoutQueueing returns nothing if the caller is to join the queue, where an error that
+// lasts comes again. One taken permit is no reason to join: the queue serves one caller at a
+// time, and all who come meanwhile must join it too, however many permits are free.
+func (s *Semaphore) takeWithoutQueueing(ctx context.Context) *rwlock.Lease {
+	lease, err := s.tryOne(ctx)
+	if lease != nil || err != nil {
+		return lease
+	}
+	searchers := s.searchers.Add(1)
+	defer s.searchers.Add(-1)
+	if s.permits == 1 || searchers > maxSearchers {
+		return nil
+	}
+	lease, _ = s.search(ctx, min(s.permits, newcomerSampleSize))
+	return lease
 }
 
 // tryOne is the usual path: it tries one permit, and meanwhile asks whether anybody is in

@@ -142,6 +142,30 @@ func TestS2NewcomerDoesNotPassASlowWaiter(t *testing.T) {
 	})
 }
 
+func TestS2NobodyQueuesWhileMostPermitsAreFree(t *testing.T) {
+	run(t, 1, func(t *testing.T, s *site.Site) {
+		const permits = 100
+		holder := s.Join()
+		take(t, pool(holder, permits), permits/5)
+		far := s.Join()
+		far.Link(0).Delay(promptly, promptly)
+		var callers sync.WaitGroup
+		for range permits / 4 {
+			callers.Go(func() {
+				if _, err := pool(far, permits).Acquire(site.Context(t)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		queue := rwlock.New(holder.Group, "pool", rwlock.WithScope("semaphore"))
+		for range 10 {
+			time.Sleep(promptly)
+			site.Equal(t, "somebody is in the queue", site.Value(queue.Busy(site.Context(t)))(t), false)
+		}
+		callers.Wait()
+	})
+}
+
 func TestS2DeadWaitersCostAboutOneLease(t *testing.T) {
 	run(t, 1, func(t *testing.T, s *site.Site) {
 		alive := pool(s.Join(), 2)
