@@ -234,7 +234,8 @@ func (g *Group) Lease() time.Duration { return g.inner.Lease }
 // [ErrClosed], and closes its connections. It returns at once if a majority
 // answers, and otherwise within about a second. A group that has only just
 // connected first does its share of any maintenance that is due, which may also take
-// a second, or several with distant nodes. A second Close does nothing.
+// a second, or several with distant nodes. So may waking those who wait for its locks,
+// at a round trip for every few dozen. A second Close does nothing.
 //
 // A rival may enter while a holder is still at work. [Group.Shutdown] waits for it.
 func (g *Group) Close() error {

@@ -34,7 +34,7 @@ type entry struct {
 	first    [1]*Request // the array of requests, while that is enough
 	mode     queue.Mode  // at present
 	lingers  bool        // it has told the nodes that it may
-	wanted   bool        // some node has said so
+	wanted   bool        // some node has said so, or it has to be assumed
 	progress []progress  // one per node
 	version  uint32      // rises whenever the nodes must acknowledge something new
 

@@ -40,6 +40,7 @@ type pipeline struct {
 
 	pausedUntil clock.Time
 	alarmedAt   clock.Time
+	handedOffAt clock.Time // when the node last answered the DROP of an entry that was wanted
 	lockstep    lockstep
 	outage      outage
 	subscribed  bool
@@ -130,6 +131,9 @@ func (t *Table) takeReply(node int, sent sentCommand, status queue.Status, vote 
 	p.damaged = status.Damaged
 	p.upgradePending = status.UpgradePending
 	p.blocker = ""
+	if sent.kind == queue.Drop && e.wanted {
+		t.pipelines[node].handedOffAt = now
+	}
 	if sent.kind == queue.Drop {
 		p.mayExist = false
 	} else if p.sentAt == t.pipelines[node].batch.SentAt {

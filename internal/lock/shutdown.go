@@ -5,10 +5,12 @@ import (
 
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/errs"
+	"github.com/quorate/quorate/internal/quorum"
 )
 
 const (
 	// closeTimeout is how long a Shutdown waits for a majority to take the releases.
+	// It starts anew with each that may wake a waiter.
 	closeTimeout = 900 * time.Millisecond
 	// closeGrace is how much longer it waits for the other nodes.
 	closeGrace = 100 * time.Millisecond
@@ -26,6 +28,7 @@ func (t *Table) RefuseWaiters(now clock.Time) {
 		}
 		if e.phase == waiting {
 			t.emitAll(e, Refused, errs.ErrClosed)
+			e.wanted = true // others may wait behind it, which nodes tell only those that they have granted
 			t.leave(e, releaseWait{}, now)
 		}
 		t.advance(e, now)
@@ -68,6 +71,10 @@ func (t *Table) Drained(now clock.Time) bool {
 	droppedByMajority, availableAreDone := t.drainProgress()
 	if droppedByMajority {
 		t.drainTimeout = min(t.drainTimeout, now.Add(closeGrace))
+	} else {
+		// Without its DROP, those behind an entry would wait until its session was to expire.
+		// Rule: session/close-wakes-waiters
+		t.drainTimeout = max(t.drainTimeout, t.majorityHandedOffAt().Add(closeTimeout))
 	}
 	done := droppedByMajority && availableAreDone
 	if !done && now < t.drainTimeout {
@@ -75,6 +82,14 @@ func (t *Table) Drained(now clock.Time) bool {
 	}
 	t.drainTimeout = clock.Never
 	return true
+}
+
+func (t *Table) majorityHandedOffAt() clock.Time {
+	times := make([]clock.Time, 0, quorum.UsualMaxNodes)
+	for node := range t.pipelines {
+		times = append(times, t.pipelines[node].handedOffAt)
+	}
+	return quorum.MajorityValue(times)
 }
 
 func (t *Table) drainProgress() (droppedByMajority, availableAreDone bool) {

@@ -82,6 +82,11 @@ var sessionMutants = []mutant{
 		properties: []string{"bare-majority"},
 	},
 	{
+		id:    "session/close-wakes-waiters",
+		rule:  "Close goes on while a majority takes DROPs that may wake a waiter.",
+		edits: []edit{skip()},
+	},
+	{
 		id:    "session/drop-is-repeated-while-it-lasts",
 		rule:  "A DROP is repeated for as long as its session lasts.",
 		edits: []edit{never()},
