@@ -165,7 +165,12 @@ func (t *Table) revoke(e *entry, now clock.Time) {
 	t.emitAll(e, Lost, errRevoked)
 	t.setPhase(e, revoked)
 	e.revoked = revokedState{dropAt: now.Add(e.ttl)}
+	e.expectTombstones()
+}
+
+// expectTombstones has the entry's DROP go to all nodes, even where no command has got through.
+func (e *entry) expectTombstones() {
 	for node := range e.progress {
-		e.progress[node].mayExist = true // as a tombstone, even where no command has got through
+		e.progress[node].mayExist = true
 	}
 }

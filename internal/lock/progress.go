@@ -29,7 +29,6 @@ type progress struct {
 
 	mayExist bool // the node may have the entry
 	damaged  bool
-	revoked  bool // the node grants the entry nothing until it has been dropped
 }
 
 const noCommand queue.Kind = 0
@@ -58,8 +57,6 @@ func (e *entry) waiterCommand(p *progress, hasQuorum bool) (queue.Kind, queue.Mo
 	// Rule: lock/step-aside-without-quorum
 	waits := hasQuorum || e.try
 	switch {
-	case p.revoked:
-		return queue.Drop, e.mode // it was taken for the holder, and joins again
 	// Rule: lock/join-only-if-absent
 	case waits && !p.mayExist:
 		return queue.Join, e.mode
@@ -79,7 +76,6 @@ func (p *progress) noteSent(kind queue.Kind, mode queue.Mode, sentAt clock.Time)
 	p.sentAt = sentAt
 	p.awaitsReply = true
 	p.nextSendAt = clock.Never
-	p.revoked = false
 	if kind != queue.Drop {
 		p.mayExist = true
 	}
@@ -102,11 +98,8 @@ func (t *Table) takeStatus(e *entry, p *progress, status queue.Status, vote *quo
 	case status.Revoked && e.phase == holding:
 		t.revoke(e, now)
 	case status.Revoked:
-		p.forgetGrant()
-		p.revoked = true
-		p.mayExist = true
-		p.nextSendAt = now
-	case status.Granted == 0 || p.revoked:
+		t.rejoin(e, now)
+	case status.Granted == 0:
 	case vote == nil:
 		p.nextSendAt = min(p.nextSendAt, e.afterAWhile(now)) // the node will not say it again unasked
 	default:

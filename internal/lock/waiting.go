@@ -68,6 +68,16 @@ func (t *Table) advanceWaiting(e *entry, now clock.Time) {
 	}
 }
 
+// rejoin gives a waiter that has been revoked, as it was taken for the holder, a new entry with
+// its old ticket. Had it kept its key, a late DROP could remove the tombstone of a later revocation.
+func (t *Table) rejoin(e *entry, now clock.Time) {
+	r := e.requests[0]
+	e.expectTombstones()
+	t.leave(e, releaseWait{}, now)
+	t.addEntry(r, now)
+	r.entry.waiting = e.waiting
+}
+
 // blocked reports whether a majority names one and the same entry ahead. Different ones prove
 // nothing: slow nodes still show entries that have left, and simultaneous tries would all fail.
 func (e *entry) blocked() bool {

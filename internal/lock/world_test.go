@@ -233,11 +233,7 @@ func (w *world) revoke(c *call, nodes ...int) {
 	key := c.servedBy.key
 	w.now += clock.Time(time.Microsecond) // past the batches so far, which may be a nanosecond ahead
 	_, wasRevoked := w.revokedAt[key]
-	switch {
-	case wasRevoked:
-	case !c.acquired:
-		w.revokedAt[key] = clock.Never // its DROP of this tombstone may come late, and remove the next
-	case len(nodes) >= quorum.Majority(len(w.nodes)):
+	if c.acquired && !wasRevoked && len(nodes) >= quorum.Majority(len(w.nodes)) {
 		w.revokedAt[key] = w.now
 	}
 	for _, node := range nodes {

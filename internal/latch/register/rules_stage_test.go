@@ -86,7 +86,7 @@ func (s *stage) via(nodes ...int) *player {
 	p := &player{stage: s, reaches: nodes, turn: make(chan struct{}, 1), only: map[string][]int{}, sent: map[string][]script.Call{}}
 	g := &quorum.Group{ID: s.players, Clock: clock.New(), Lease: stageLease}
 	for i := range s.Addrs() {
-		n := &scriptedNode{player: p, index: i, sender: script.NewSender(primitives.Script(), stageSpace, g.ID, ""), state: &quorum.NodeState{}}
+		n := &scriptedNode{player: p, index: i, sender: script.NewSender(primitives.Script(), script.Namespace(stageSpace), g.ID, ""), state: &quorum.NodeState{}}
 		p.nodes, g.Nodes = append(p.nodes, n), append(g.Nodes, n)
 	}
 	p.Client = register.NewClient(g)
