@@ -114,7 +114,7 @@ func (r *singleRun) nextCommands(u *singleUser) []queue.Command {
 		return []queue.Command{{Kind: queue.Hold, Mode: u.mode, Key: u.key}}
 	case r.oneIn(2):
 		return []queue.Command{r.join(u), drop}
-	case r.oneIn(2):
+	case r.oneIn(3):
 		u.heartbeat.Kind = queue.Close
 	}
 	u.key = nil
