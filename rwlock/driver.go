@@ -209,7 +209,7 @@ func (d *driver) NextTick(now clock.Time) clock.Time {
 }
 
 func (d *driver) BeginClose(now clock.Time) {
-	d.core.Shutdown(now)
+	d.core.BeginClose(now)
 	d.core.NotifyCallers(now)
 }
 

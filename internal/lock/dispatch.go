@@ -90,7 +90,7 @@ func (t *Table) buildBatch(node int, now clock.Time) {
 		s.inBatch = false
 		heartbeat := t.heartbeat(s)
 		b.Heartbeats = append(b.Heartbeats, heartbeat)
-		if len(s.entries) == 0 && !t.closed { // after Shutdown, it is closed again until the node answers
+		if len(s.entries) == 0 && !t.closed { // after BeginClose, it is closed again until the node answers
 			t.endSession(s, now)
 		}
 	}

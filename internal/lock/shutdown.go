@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// closeTimeout is how long a Shutdown waits for a majority to take the releases.
+	// closeTimeout is how long closing waits for a majority to take the releases.
 	// It starts anew with each that may wake a waiter.
 	closeTimeout = 900 * time.Millisecond
 	// closeGrace is how much longer it waits for the other nodes.
@@ -38,10 +38,10 @@ func (t *Table) RefuseWaiters(now clock.Time) {
 // Held reports whether some caller has a lease, or a revoked one that it has not let go.
 func (t *Table) Held() bool { return t.leases > 0 }
 
-// Shutdown ends all requests, and has later ones refused. The next batch to a node closes
+// BeginClose ends all requests, and has later ones refused. The next batch to a node closes
 // the sessions, which frees any number of locks at once. The DROPs that follow wake those who
 // wait, and leave nothing for the sweep.
-func (t *Table) Shutdown(now clock.Time) {
+func (t *Table) BeginClose(now clock.Time) {
 	t.RefuseWaiters(now)
 	t.closed = true
 	t.drainTimeout = now.Add(closeTimeout)
@@ -66,7 +66,7 @@ func (t *Table) closeEntry(e *entry, now clock.Time) {
 	}
 }
 
-// Drained reports whether the nodes have had their time to drop the entries, after Shutdown.
+// Drained reports whether the nodes have had their time to drop the entries, after BeginClose.
 func (t *Table) Drained(now clock.Time) bool {
 	droppedByMajority, availableAreDone := t.drainProgress()
 	if droppedByMajority {

@@ -43,7 +43,7 @@ type Table struct {
 
 	refusesRequests bool
 	closed          bool
-	drainTimeout    clock.Time // Never, except between Shutdown and Drained
+	drainTimeout    clock.Time // Never, except between BeginClose and Drained
 }
 
 // NewTable returns a table without requests.

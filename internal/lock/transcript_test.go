@@ -423,12 +423,12 @@ func TestL4TicketFromTheFutureDoesNotHoldBackLaterOnes(t *testing.T) {
 	}
 }
 
-func TestG4ShutdownAnswersEveryPhaseAndLeavesNothing(t *testing.T) {
+func TestG4ClosingAnswersEveryPhaseAndLeavesNothing(t *testing.T) {
 	w := newWorld(t, 3, 1, time.Second)
 	p := w.groups[0]
 	holder := w.asks(p, writer)
 	waiters := []*call{w.asks(p, writer), w.asks(p, reader)}
-	p.Shutdown(w.now)
+	p.BeginClose(w.now)
 	waiters = append(waiters, w.ask(p, writer))
 	w.wantOver(holder, ErrLost)
 	for _, c := range waiters {

@@ -162,7 +162,7 @@ func (w *world) downgrade(c *call) {
 }
 
 func (w *world) shutDown(g *group) {
-	g.Shutdown(w.now)
+	g.BeginClose(w.now)
 	w.work(g)
 }
 
