@@ -4,11 +4,16 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/quorate/quorate/internal/lock"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/internal/script"
 )
+
+// maxRevokeCalls is how many are in flight at once, so that a node answers each in time.
+const maxRevokeCalls = 16
 
 // Revoke ends the leases of the lock's present holders, and returns them. The
 // nodes tell each holder, whose lease then ends with [ErrLost], and stop renewing
@@ -36,10 +41,13 @@ func (m *RWLock) revokeHolders(ctx context.Context, enough func(quorum.Quorum[qu
 	if err != nil {
 		return nil, err
 	}
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(maxRevokeCalls)
 	for page := range slices.Chunk(snapshot.PossibleHolders().Keys(), queue.MaxRevocations) {
-		if err := m.revoke(ctx, page); err != nil {
-			return nil, err
-		}
+		calls.Go(func() error { return m.revoke(ctx, page) })
+	}
+	if err := calls.Wait(); err != nil {
+		return nil, err
 	}
 	return snapshot, nil
 }

@@ -196,3 +196,23 @@ func TestInspectDoesNotTakeAMissedDowngradeForAWriter(t *testing.T) {
 		wantClaims(t, inspect(t, operator).Holders, rwlock.Claim{Identity: "first"}, rwlock.Claim{Identity: "second"})
 	})
 }
+
+func TestRevokeEndsMoreHoldersThanFitAPageOrACall(t *testing.T) {
+	t.Parallel()
+	site.Run(t, site.Options{Lease: time.Minute}, func(t *testing.T, s *site.Site) {
+		const holders = 45
+		ctx := site.Context(t)
+		g := s.Join().Group
+		var leases []*rwlock.Lease
+		for i := range holders {
+			ownLength := rwlock.WithReadLease(time.Minute - time.Duration(i)*time.Millisecond) // so that none is shared
+			leases = append(leases, site.Value(rwlock.New(g, "name", ownLength).RLock(ctx))(t))
+		}
+		claims := site.Value(rwlock.New(s.Join().Group, "name").Revoke(ctx))(t)
+		site.Equal(t, "revoked holders", len(claims), holders)
+		for _, lease := range leases {
+			site.Receive(t, "the lease ends", lease.Done())
+			site.WantError(t, lease.Err(), rwlock.ErrLost)
+		}
+	})
+}

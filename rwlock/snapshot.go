@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
@@ -35,19 +36,38 @@ func (m *RWLock) snapshot(ctx context.Context, enough func(quorum.Quorum[queue.P
 		if err != nil {
 			return nil, m.explain(ctx, err, began)
 		}
-		var queues []quorum.Reply[[]queue.Entry]
-		for _, page := range firstPages.Replies {
-			whole, err := m.readQueue(ctx, page, began)
-			if err == nil {
-				queues = append(queues, whole)
-			} else if ctx.Err() != nil || errs.Permanent(err) {
-				return nil, m.explain(ctx, err, began)
-			}
+		queues, err := m.readQueues(ctx, firstPages.Replies, began)
+		if err != nil {
+			return nil, m.explain(ctx, err, began)
 		}
 		if len(queues) >= firstPages.Need { // or else start over, with whichever nodes answer then
 			return lock.Merge(len(m.group.Nodes), queues), nil
 		}
 	}
+}
+
+// readQueues reads on from the first pages, on all their nodes at once. It leaves out a node that fails.
+func (m *RWLock) readQueues(
+	ctx context.Context, firstPages []quorum.Reply[queue.Page], began clock.Time,
+) ([]quorum.Reply[[]queue.Entry], error) {
+	queues := make([]quorum.Reply[[]queue.Entry], len(firstPages))
+	var readers sync.WaitGroup
+	for i, page := range firstPages {
+		readers.Go(func() {
+			whole, err := m.readQueue(ctx, page, began)
+			whole.Err = err
+			queues[i] = whole
+		})
+	}
+	readers.Wait()
+	failed := func(whole quorum.Reply[[]queue.Entry]) bool { return whole.Err != nil }
+	for _, whole := range queues {
+		isFinal := ctx.Err() != nil || errs.Permanent(whole.Err)
+		if failed(whole) && isFinal {
+			return nil, whole.Err
+		}
+	}
+	return slices.DeleteFunc(queues, failed), nil
 }
 
 // readQueue returns the entries on page, and on its node's further pages.
