@@ -85,7 +85,8 @@ func (r *onceRun) run(ctx context.Context, c *session) error {
 		}
 		ran = true
 		commandErr = r.supervise(working, c)
-		if errors.Is(commandErr, rwlock.ErrLost) {
+		_, interrupted := errors.AsType[interruption](commandErr) // at a terminal, only the command gets Ctrl-C
+		if interrupted || errors.Is(commandErr, rwlock.ErrLost) {
 			stopCalling() // the command has not failed, so a waiter is to take over
 		}
 		return nil, describeFailure(r.lock.argv[0], commandErr)

@@ -47,3 +47,16 @@ func TestOnceWaitersShareTheRunnersFate(t *testing.T) {
 	runner.expect(75)
 	waiter.expect(0).stdout.is("took over\n")
 }
+
+func TestOnceWaiterTakesOverAfterCtrlC(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, 1)
+	lock := rwlock.New(h.connect(), "job", rwlock.WithScope("once"))
+	runner := h.startAtTerminal(binary, "once", "--keep", "1h", "job", "-c", "echo running; read line")
+	runner.stdout.await("running")
+	waiter := h.start("once", "--keep", "1h", "job", "echo", "took over")
+	site.Eventually(t, "somebody waits", func() bool { return len(site.Value(lock.Inspect(t.Context()))(t).Waiters) == 1 })
+	runner.send(ctrlC)
+	runner.expect(130)
+	waiter.expect(0).stdout.is("took over\n")
+}
