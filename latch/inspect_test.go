@@ -24,7 +24,7 @@ func TestInspectAndListDescribeEachState(t *testing.T) {
 		site.Must(t, site.ErrorOf(rwlock.New(p.Group, "a lock").Lock(s.ctx)))
 
 		want := []latch.Info{
-			{Name: "aborted", Count: 2, Err: latch.ErrAborted},
+			{Name: "aborted", Count: 2, Err: latch.ErrAborted, Reason: "disk full"},
 			{Name: "named", Count: 2, Arrived: 1, Named: true},
 			{Name: "no total", Count: -1, Arrived: 2},
 			{Name: "opened", Count: 1, Arrived: 1, Open: true},

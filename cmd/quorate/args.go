@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/internal/errs"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
@@ -15,7 +16,6 @@ import (
 // The library's limits are checked here too, to make exceeding one a usage error.
 // They are repeated because the library does not export them.
 const (
-	maxNameBytes   = 1024
 	maxReasonBytes = 16 << 10
 	minTTL         = 100 * time.Millisecond
 )
@@ -123,7 +123,7 @@ func arguments(names ...string) cobra.PositionalArgs {
 }
 
 func checkLength(what, text string) error {
-	limit := maxNameBytes
+	limit := errs.MaxName
 	if what == "REASON" {
 		limit = maxReasonBytes
 	}

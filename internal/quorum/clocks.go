@@ -32,10 +32,10 @@ func (g *Group) SyncClocks(ctx context.Context, p Primitive) error {
 	if g.Clock.Synced() {
 		return nil
 	}
-	leaped := g.Clock.Jumped()
+	jumped := g.Clock.Jumped()
 	_, err := AskMajority(ctx, g, p, FanOut[script.None]{Call: script.Ping()}, nil)
 	if err == nil {
-		g.Clock.MarkSynced(leaped)
+		g.Clock.MarkSynced(jumped)
 	}
 	return err
 }
