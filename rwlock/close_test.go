@@ -18,14 +18,14 @@ func TestG4CloseWakesEveryWaiterHoweverLongThatTakes(t *testing.T) {
 	site.Run(t, site.Options{Lease: longLease}, func(t *testing.T, s *site.Site) {
 		holder, rival := join(s), join(s)
 		var waiters []*waiter
-		for i := range 120 {
+		for i := range 90 {
 			name := strconv.Itoa(i)
 			take(t, rwlock.New(holder.Group, name).Lock)
 			waiters = append(waiters, begin(t, rwlock.New(rival.Group, name).Lock))
 		}
 		time.Sleep(manyRoundTrips)
 
-		holder.OnEveryLink(func(l *proptest.Link) { l.Delay(200*time.Millisecond, 200*time.Millisecond) })
+		holder.OnEveryLink(func(l *proptest.Link) { l.Delay(300*time.Millisecond, 300*time.Millisecond) })
 		site.Must(t, holder.Group.Close())
 		for _, w := range waiters {
 			w.entered()

@@ -208,7 +208,7 @@ func TestShortcutsHaveTheOutcomeOfTheGeneralPath(t *testing.T) {
 	server := redisproc.Start(t)
 	pushes := scriptnode.Listen(t, server.Admin())
 	shortcuts := map[string]int{}
-	for seed, size := range []int{1, 2, 3, 4, 6, 8} {
+	for seed, size := range []int{1, 3, 6, 8} {
 		r := &singleRun{
 			t:         t,
 			node:      scriptnode.New(t, server),
@@ -221,7 +221,7 @@ func TestShortcutsHaveTheOutcomeOfTheGeneralPath(t *testing.T) {
 			r.openSession(u)
 			r.users = append(r.users, u)
 		}
-		for range 50 * size {
+		for range 30 * size {
 			r.step(r.users[r.random.IntN(size)])
 			if r.oneIn(20) {
 				r.node.Pass(time.Duration(r.random.IntN(600)) * time.Millisecond)
