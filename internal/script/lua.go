@@ -1,18 +1,22 @@
 package script
 
-import "embed"
+import (
+	"embed"
+	"strconv"
+)
 
 //go:embed lua
 var lua embed.FS
 
 // sharedConstants are those that any module may use.
 var sharedConstants = map[string]Literal{
-	"DAMAGED":       Text(raisedDamaged),
-	"OUT_OF_MEMORY": Text(raisedOutOfMemory),
-	"PREFIX_SIZE":   Number(prefixSize),
-	"SENDER_PREFIX": Text(senderPrefix),
-	"HASH_KEY":      Text(hashKey),
-	"SINCE_FIRST":   Number(int64(len("2 ") + replidSize + len(" ") + 1)), // in the marker
+	"DAMAGED":          Text(raisedDamaged),
+	"OUT_OF_MEMORY":    Text(raisedOutOfMemory),
+	"PREFIX_SIZE":      Number(prefixSize),
+	"SENDER_PREFIX":    Text(senderPrefix),
+	"OLD_MARKER_START": Text(strconv.Itoa(oldVersion) + " "),
+	"HASH_KEY":         Text(hashKey),
+	"SINCE_FIRST":      Number(int64(len("2 ") + replidSize + len(" ") + 1)), // in the marker
 
 	"ARG_EXPECTED_MARKER":   Number(argExpectedMarker),
 	"ARG_SEQ":               Number(argSeq),

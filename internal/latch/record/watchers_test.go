@@ -3,6 +3,7 @@ package record_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -185,5 +186,21 @@ func TestRelaysAreAskedThoughNoWatcherIsCounted(t *testing.T) {
 	requests := pushes - notified
 	if requests < 2 {
 		t.Fatalf("asked %d groups to relay, want others besides the sender", requests)
+	}
+}
+
+// G11: until a node is upgraded, clients of format 1 must be able to read its records.
+func TestNodeOfFormat1StoresNoWatcher(t *testing.T) {
+	t.Parallel()
+	n := startWatched(t)
+	n.Create("a", 1)
+	marker := n.HGet(t.Context(), scriptnode.Hash, "marker").Val()
+	n.Must(n.HSet(t.Context(), scriptnode.Hash, "marker", "1"+marker[1:]).Err())
+	n.NewMarker()
+
+	n.watch(2, "a")
+	stored := n.HGet(t.Context(), scriptnode.Hash, record.Prefix.Field("a")).Val()
+	if stored == "" || strings.Contains(stored, script.GroupID(2).String()) {
+		t.Fatalf("the record is %q, want one without a watcher", stored)
 	}
 }

@@ -5,13 +5,16 @@
 -- instructions for the cycle of row latch-wake. The rest overflow into a sorted set, and
 -- the record's list then ends with a mark.
 
+local batch = require('batch')
 local sender = ARGV[go.ARG_SENDER]:sub(go.PREFIX_SIZE + 1) .. ','
 
 -- Makes the sender watch the record's round, once that is saved. A full node does so
 -- too: a watch is small, and the group would not know to ask again.
 local function add(record)
   local list = record.watchers
-  if list:find(sender, 1, true) then
+  -- A client of format 1 may still come, and would take the list for damage. The poll makes up for it.
+  local isOldFormat = batch.marker:sub(1, 2) == go.OLD_MARKER_START
+  if isOldFormat or list:find(sender, 1, true) then
     return
   end
   local overflows = list:sub(-1) == go.OVERFLOW_MARK
