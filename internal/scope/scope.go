@@ -4,6 +4,7 @@ package scope
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/quorate/quorate/internal/errs"
@@ -16,6 +17,9 @@ const (
 	separator = ":"
 	maxScope  = 64
 )
+
+// innerScope matches the scope of a semaphore's permit, and the end of that of a lock's watchers.
+var innerScope = regexp.MustCompile(`^(semaphore)/\d+$|/watchers$`)
 
 // Check returns an error if text cannot serve as a scope.
 func Check(text string) error {
@@ -47,10 +51,11 @@ func Split(stored string) (scope, name string) {
 }
 
 // Describe names a lock or latch in an error: `lock "a"`, or with a scope `election "a"`.
+// A lock that is only a part of something, such as one permit, goes by the name of the whole.
 func Describe(kind, stored string) string {
 	scope, name := Split(stored)
 	if scope != "" {
-		kind = scope
+		kind = innerScope.ReplaceAllString(scope, "$1")
 	}
 	return fmt.Sprintf("%s %q", kind, name)
 }

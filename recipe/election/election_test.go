@@ -261,3 +261,13 @@ func TestWrongArgumentsAreRefusedAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestErrorOfObserveNamesTheElection(t *testing.T) {
+	run(t, 1, func(t *testing.T, s *site.Site) {
+		var err error
+		for _, err = range primary(s.Join()).Observe(site.Within(t, time.Second)) {
+			site.WantError(t, err, context.DeadlineExceeded)
+		}
+		site.WantErrorText(t, err, `election "primary": `)
+	})
+}

@@ -290,3 +290,11 @@ func TestWrongArgumentsAreRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestErrorsNameTheSemaphoreAndNoPermit(t *testing.T) {
+	run(t, 1, func(t *testing.T, s *site.Site) {
+		take(t, pool(s.Join(), 2), 2)
+		_, err := pool(s.Join(), 2).Acquire(site.Within(t, time.Second))
+		site.WantErrorText(t, err, `semaphore "pool": `)
+	})
+}
