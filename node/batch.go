@@ -88,7 +88,7 @@ func (n *nodeActor) takeReply(p *pipeline, b *batch, reply script.Reply, err err
 		err = priorityFailure(reply.Results[:len(b.priority)])
 	}
 	b.reply = reply
-	b.err = n.group.loginAsOutage(err)
+	b.err = n.atPrimary(n.group.loginAsOutage(err))
 	if b.err == nil {
 		n.failures = 0
 	} else {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -96,6 +97,26 @@ func (n *nodeActor) State() *quorum.NodeState { return n.group.membership.State(
 func (n *nodeActor) BusySince() clock.Time    { return clock.Time(n.busySince.Load()) }
 func (n *nodeActor) Subscribed() bool         { return n.subscriber.isSubscribed.Load() }
 func (n *nodeActor) String() string           { return n.conn.String() }
+
+func (n *nodeActor) NoReply(d time.Duration) error {
+	err := quorum.NoReply(d)
+	if n.conn.AwaitsHandshake() {
+		err = fmt.Errorf("%w to the TLS handshake; check that the port uses TLS", err)
+	}
+	return n.atPrimary(err)
+}
+
+// atPrimary adds the server that err has come from, where the node's name does not say that.
+func (n *nodeActor) atPrimary(err error) error {
+	if err == nil || errors.Is(err, ErrClosed) {
+		return err
+	}
+	primary := n.conn.Primary()
+	if primary == "" {
+		return err
+	}
+	return fmt.Errorf("primary %s: %w", primary, err)
+}
 
 // ClockOffset leaves out the jumps of our clock since the node's last reply. A wall clock
 // that was set ahead would otherwise yield tickets from the future, which starve.

@@ -45,10 +45,13 @@ func TestG5SentinelURLFollowsAFailover(t *testing.T) {
 		g := connect(t, cfg)
 		site.Must(t, usable(site.Context(t), g, "before"))
 
+		site.Equal(t, "the primary", status(t, g).Nodes[0].Primary, set.primary.Addr())
+
 		failOver(t, set, sentinel)
 		awaitNode(t, g, 0, quarantined)
 		awaitService(t, g)
 		site.Must(t, usable(site.Context(t), g, "afterwards"))
+		site.Equal(t, "the new primary", status(t, g).Nodes[0].Primary, set.replica.Addr())
 		clients := site.Value(set.replica.Admin().ClientList(t.Context()).Result())(t)
 		if !strings.Contains(clients, "db=2") || !strings.Contains(clients, "user=app") {
 			t.Errorf("the new primary has the clients\n%s", clients)

@@ -184,7 +184,7 @@ func TestC1ShardsNeedASingleCluster(t *testing.T) {
 	for _, cfg := range []node.Config{
 		{Shards: 3, Addrs: []string{plain.Addr()}},
 		{Shards: 3, Addrs: []string{url}},
-		{Shards: 3, Addrs: []string{url, "cache.invalid:7000"}},
+		{Shards: 3, Addrs: []string{url, "redis://cache.invalid:7000"}},
 		{Shards: 3, Clients: []redis.UniversalClient{plain.Admin()}},
 		{Shards: -1, Addrs: []string{url}},
 		{Shards: 65, Addrs: []string{url}},

@@ -28,6 +28,7 @@ type Status struct {
 // A NodeStatus describes one node.
 type NodeStatus struct {
 	Addr         string
+	Primary      string // the server that it was last found on, if Addr is from a Cluster's or a Sentinel set's URL
 	Reachable    bool
 	RoundTrip    time.Duration
 	InService    bool      // it counts for locks and latches
@@ -105,12 +106,13 @@ func (n *nodeActor) status(info nodeInfo, lease time.Duration) NodeStatus {
 	if info.err != nil {
 		refused := errors.Is(info.err, script.ErrRefused) || errs.Permanent(info.err)
 		answersProbes := state.Foreign && state.Down == nil
-		return NodeStatus{Addr: n.String(), Reachable: refused || answersProbes, Err: info.err}
+		return NodeStatus{Addr: n.String(), Primary: n.conn.Primary(), Reachable: refused || answersProbes, Err: info.err}
 	}
 	cause := state.OutOfService()
 	skew := n.ClockOffset().Sub(n.group.inner.NodeTime(0))
 	status := NodeStatus{
 		Addr:      n.String(),
+		Primary:   n.conn.Primary(),
 		Reachable: true,
 		RoundTrip: info.roundTrip,
 		InService: cause == nil,

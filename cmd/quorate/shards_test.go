@@ -22,5 +22,7 @@ func TestClusterURLAndShards_C1(t *testing.T) {
 
 	h.run(0, "init")
 	h.run(0, "lock", "a", "true")
-	h.run(0, "status").stdout.lacks("sesame")
+	status := h.run(0, "status")
+	status.stdout.has("(primary " + server.Addr() + ")")
+	status.stdout.lacks("sesame")
 }

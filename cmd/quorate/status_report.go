@@ -22,6 +22,7 @@ type statusReport struct {
 
 type nodeReport struct {
 	Addr             string    `json:"addr"`
+	Primary          string    `json:"primary,omitempty"`
 	Reachable        bool      `json:"reachable"`
 	InService        bool      `json:"in_service"`
 	Retired          bool      `json:"retired"`
@@ -44,6 +45,7 @@ func newStatusReport(status node.Status) *statusReport {
 		r.Safe = r.Safe && n.InService
 		r.Nodes = append(r.Nodes, nodeReport{
 			Addr:             n.Addr,
+			Primary:          n.Primary,
 			Reachable:        n.Reachable,
 			InService:        n.InService,
 			Retired:          n.Retired,
@@ -55,6 +57,14 @@ func newStatusReport(status node.Status) *statusReport {
 		})
 	}
 	return r
+}
+
+// location is the node's name, and its primary if it has one.
+func (n nodeReport) location() string {
+	if n.Primary == "" {
+		return n.Addr
+	}
+	return n.Addr + " (primary " + n.Primary + ")"
 }
 
 func (n nodeReport) state() string {
@@ -113,7 +123,7 @@ func (r *statusReport) writeText(w io.Writer) {
 		if n.InService {
 			serving++
 		}
-		row(w, n.Addr, n.state(), roundTrip, cmp.Or(n.Version, "-"))
+		row(w, n.location(), n.state(), roundTrip, cmp.Or(n.Version, "-"))
 	}
 	row(w)
 	for _, n := range r.Nodes {

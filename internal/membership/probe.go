@@ -130,7 +130,7 @@ func (m *Membership) runProbe(ctx context.Context, p probe) (probeResult, error)
 
 	var result probeResult
 	for _, n := range m.group.Nodes {
-		result.causes = append(result.causes, cmp.Or(n.State().Down, quorum.NoReply(quorum.Timeout)))
+		result.causes = append(result.causes, cmp.Or(n.State().Down, n.NoReply(quorum.Timeout)))
 	}
 	var withLatches []int
 	for _, reply := range replies {

@@ -166,7 +166,7 @@ func AskNode[R any](ctx context.Context, g *Group, node int, call script.TypedCa
 	case err != nil:
 		return Reply[R]{}, err
 	case len(replies) == 0:
-		return Reply[R]{}, NoReply(Timeout)
+		return Reply[R]{}, g.Nodes[node].NoReply(Timeout)
 	}
 	return replies[0], replies[0].Err
 }

@@ -67,7 +67,7 @@ func AskMajority[R any](
 	for i, n := range g.Nodes {
 		causes[i] = n.State().Unavailable(p)
 		if causes[i] == nil && possible {
-			causes[i] = NoReply(elapsed)
+			causes[i] = n.NoReply(elapsed)
 		}
 	}
 	if q.Need == 0 { // otherwise the quorum came too late, and silence is the cause

@@ -27,6 +27,8 @@ type Node interface {
 	Subscribed() bool
 	// ClockOffset is how far the node's clock is ahead of ours. It is zero until that is known.
 	ClockOffset() clock.NodeTime
+	// NoReply is the function of that name, with what the node knows of its connection.
+	NoReply(time.Duration) error
 	// String names the node, without a password.
 	String() string
 }

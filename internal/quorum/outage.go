@@ -26,7 +26,7 @@ func (g *Group) NoQuorum(p Primitive, began clock.Time) error {
 		busySince := n.BusySince()
 		silent := busySince != 0 && now.Sub(busySince) >= silence
 		if causes[i] == nil && silent {
-			causes[i] = NoReply(now.Sub(busySince))
+			causes[i] = n.NoReply(now.Sub(busySince))
 		}
 		if causes[i] != nil {
 			unavailable++

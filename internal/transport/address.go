@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -58,6 +59,9 @@ func trimAddr(addr string) string { return strings.Trim(addr, " \t\r\n,") }
 // parseAddrs reads Config.Addrs. One bad entry fails them all, since its
 // neighbours may be other pieces of the same password.
 func parseAddrs(addrs []string) ([]address, error) {
+	if err := checkCommas(addrs); err != nil {
+		return nil, err
+	}
 	var parsed []address
 	var earlier []string
 	first := map[string]int{}
@@ -139,11 +143,14 @@ func parseServerURL(scheme, rest string) (address, error) {
 	if err != nil {
 		return nil, errAddress
 	}
+	strayAt := hasStrayAt(parsed)
 	options, err := redis.ParseURL(parsed.String())
-	if err != nil {
+	if err != nil && strayAt {
 		return nil, errAddress
 	}
-	strayAt := hasStrayAt(parsed)
+	if err != nil {
+		return nil, cmp.Or(badSetting(parsed, redis.ParseURL), errAddress)
+	}
 	if scheme == "unix" {
 		onlyPath := parsed.Host == "" && !notInPath.MatchString(parsed.EscapedPath())
 		passwordInPath := parsed.User != nil && strayAt

@@ -82,6 +82,10 @@ func (c *borrowedConn) Rediscover(ctx context.Context) {
 	}
 }
 
+// Primary and AwaitsHandshake have nothing to tell, since the client makes its own connections.
+func (c *borrowedConn) Primary() string       { return "" }
+func (c *borrowedConn) AwaitsHandshake() bool { return false }
+
 // Close leaves the client to its owner.
 func (c *borrowedConn) Close() {}
 

@@ -165,6 +165,6 @@ func (a clusterAddress) open(lifetime context.Context, cfg Config) []Conn {
 	}
 	return slotConns(cfg, func(slot int) Conn {
 		find := func() (string, error) { return slots.primaryOf(slot) }
-		return newFollowingConn(lifetime, a.String(), newConnector(cfg, inURL), find)
+		return newFollowingConn(lifetime, a.String(), newConnector(cfg, inURL), slots.servers.connector, find)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/netip"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -15,10 +16,12 @@ type connector struct {
 	cfg   Config
 	inURL *redis.Options // its Addr is the URL's host
 	steps callGuard      // of all its dialers
+
+	awaitsHandshake *atomic.Bool // likewise
 }
 
 func newConnector(cfg Config, inURL *redis.Options) connector {
-	return connector{cfg: cfg, inURL: inURL, steps: newCallGuard()}
+	return connector{cfg: cfg, inURL: inURL, steps: newCallGuard(), awaitsHandshake: new(atomic.Bool)}
 }
 
 // A server is an ownedConn that may end before its group does.
@@ -42,6 +45,7 @@ func (c connector) connect(lifetime context.Context, addr string) *server {
 	lifetime, cancel := context.WithCancel(lifetime)
 	conn := newOwnedConn(lifetime, cfg, &options)
 	conn.dialer.steps = c.steps
+	conn.dialer.awaitsHandshake = c.awaitsHandshake
 	return &server{ownedConn: conn, cancel: cancel}
 }
 

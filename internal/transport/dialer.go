@@ -22,6 +22,8 @@ type dialer struct {
 	lifetime context.Context //nolint:containedctx // go-redis dials under a context of its own
 	sockets  sync.WaitGroup  // those that are open
 	steps    callGuard
+	// awaitsHandshake outlasts a handshake that times out, as its callers' timeouts end with it.
+	awaitsHandshake *atomic.Bool
 
 	dial        func(ctx context.Context, network, addr string) (net.Conn, error)
 	tls         *tls.Config
@@ -41,6 +43,7 @@ func newDialer(lifetime context.Context, cfg Config, server *redis.Options) *dia
 		credentials: cfg.Credentials,
 		inURL:       account{username: server.Username, password: server.Password},
 	}
+	d.awaitsHandshake = new(atomic.Bool)
 	d.latest.Store(&account{username: cfg.Username, password: cfg.Password})
 	if cfg.TLS != nil && server.Network != "unix" {
 		host, _, _ := net.SplitHostPort(server.Addr)
@@ -68,6 +71,7 @@ func (d *dialer) establish(network, addr string) (net.Conn, error) {
 	}
 	raw, err := d.open(network, addr)
 	if err != nil {
+		d.awaitsHandshake.Store(false)
 		return nil, err
 	}
 	d.sockets.Add(1)
@@ -117,7 +121,13 @@ func (d *dialer) secure(conn net.Conn) (net.Conn, error) {
 		timeout: quorum.Timeout,
 		run:     func(context.Context) (net.Conn, error) { return handshake(conn, d.tls) }, // closing conn ends it
 	}
-	return call.runIn(d.lifetime, d.steps)
+	d.awaitsHandshake.Store(true)
+	secured, err := call.runIn(d.lifetime, d.steps)
+	unanswered := IsTimeout(err) || d.lifetime.Err() != nil
+	if !unanswered {
+		d.awaitsHandshake.Store(false)
+	}
+	return secured, err
 }
 
 func (d *dialer) refreshAccount() error {

@@ -66,7 +66,11 @@ func (q question[T]) askInTurn(lifetime context.Context, c connector, addrs []st
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
-			return none, moreTelling(timeoutError{name: addrs[0], timeout: quorum.Timeout}, failure)
+			silence := timeoutError{name: addrs[0], timeout: quorum.Timeout}
+			if c.awaitsHandshake.Load() {
+				silence.name = "the TLS handshake with " + addrs[0]
+			}
+			return none, moreTelling(silence, failure)
 		}
 	}
 	return none, failure

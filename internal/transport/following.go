@@ -13,18 +13,27 @@ type followingConn struct {
 	lifetime context.Context //nolint:containedctx // the group's
 	name     string
 	servers  connector
+	asked    connector // that of the servers which find asks
 	find     func() (addr string, err error)
 
 	mayHaveMoved atomic.Bool
+	primaryAddr  atomic.Pointer[string] // for those who cannot wait for turn
 
 	turn    chan struct{} // its one slot guards primary; a mutex would stop a synctest bubble's clock
 	primary *server       // nil until it has been found
 }
 
 func newFollowingConn(
-	lifetime context.Context, name string, servers connector, find func() (string, error),
+	lifetime context.Context, name string, servers, asked connector, find func() (string, error),
 ) *followingConn {
-	return &followingConn{lifetime: lifetime, name: name, servers: servers, find: find, turn: make(chan struct{}, 1)}
+	return &followingConn{
+		lifetime: lifetime,
+		name:     name,
+		servers:  servers,
+		asked:    asked,
+		find:     find,
+		turn:     make(chan struct{}, 1),
+	}
 }
 
 // locate returns the primary. If the search fails, the last one that is known stays.
@@ -45,7 +54,25 @@ func (c *followingConn) locate(searchAgain bool) (*server, error) {
 		c.primary.close()
 		c.primary = c.servers.connect(c.lifetime, addr)
 	}
+	if err == nil {
+		c.primaryAddr.Store(&addr)
+	}
 	return c.primary, nil
+}
+
+func (c *followingConn) Primary() string {
+	addr := c.primaryAddr.Load()
+	if addr == nil {
+		return ""
+	}
+	return *addr
+}
+
+func (c *followingConn) AwaitsHandshake() bool {
+	if c.Primary() == "" {
+		return c.asked.awaitsHandshake.Load()
+	}
+	return c.servers.awaitsHandshake.Load()
 }
 
 func (c *followingConn) Process(ctx context.Context, cmd redis.Cmder) error {

@@ -78,6 +78,9 @@ func (c *ownedConn) Subscribe(ctx context.Context, s Subscription) error {
 // Rediscover has nothing to do, as each dial resolves the address anew.
 func (c *ownedConn) Rediscover(context.Context) {}
 
+func (c *ownedConn) Primary() string       { return "" }
+func (c *ownedConn) AwaitsHandshake() bool { return c.dialer.awaitsHandshake.Load() }
+
 func (c *ownedConn) Close() {
 	_ = c.client.Close() // its sockets are closed already
 	c.dialer.sockets.Wait()

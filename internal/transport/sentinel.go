@@ -54,7 +54,8 @@ func (a sentinelAddress) open(lifetime context.Context, cfg Config) []Conn {
 		masterName: a.MasterName,
 		sentinels:  directory{connector: newConnector(withoutLogin, &forSentinels), seeds: a.SentinelAddrs},
 	}
-	c.followingConn = newFollowingConn(lifetime, a.String(), newConnector(cfg, &forPrimary), c.findPrimary)
+	servers := newConnector(cfg, &forPrimary)
+	c.followingConn = newFollowingConn(lifetime, a.String(), servers, c.sentinels.connector, c.findPrimary)
 	c.watching.Go(c.watchForFailovers)
 	return []Conn{c}
 }

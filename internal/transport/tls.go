@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync/atomic"
 	"syscall"
@@ -53,12 +54,21 @@ func handshake(conn net.Conn, cfg *tls.Config) (net.Conn, error) {
 	}
 	c.Conn = tls.Client(c.raw, recording)
 	if err := c.Handshake(); err != nil {
-		return nil, c.explain(err)
+		return nil, explainHangUp(c.explain(err))
 	}
 	if !c.asked || c.ConnectionState().Version < tls.VersionTLS13 {
 		return c.Conn, nil
 	}
 	return c, nil
+}
+
+// explainHangUp names the step at which a server has closed the connection, as one without TLS may.
+func explainHangUp(err error) error {
+	if !errors.Is(err, io.EOF) && !isReset(err) {
+		return err
+	}
+	// Only the text: go-redis would unwrap it.
+	return fmt.Errorf("the server broke the TLS handshake off (%s)", err.Error())
 }
 
 // chooseCertificate chooses as crypto/tls would.

@@ -27,6 +27,11 @@ type Conn interface {
 	Subscribe(ctx context.Context, s Subscription) error
 	// Rediscover says that the node is down, and may have moved to another server.
 	Rediscover(ctx context.Context)
+	// Primary returns the address of the server that the node was last found on, if it is
+	// a slot or a Sentinel set of Config.Addrs. Otherwise it is empty. It does not wait.
+	Primary() string
+	// AwaitsHandshake reports whether the latest TLS handshake has had no answer. It does not wait.
+	AwaitsHandshake() bool
 	// Close frees what Open has made. The lifetime must have ended, and so must all calls.
 	Close()
 	// String names the node, without a password.
@@ -41,8 +46,7 @@ func Open(lifetime context.Context, cfg Config) ([]Conn, error) {
 		return nil, err
 	}
 	if cfg.Shards > 0 && !isOneCluster(addresses, cfg.Clients) {
-		return nil, configError("Config.Shards needs a single Cluster; give one ClusterClient, " +
-			"or one address like redis+cluster://host:port?addr=host:port")
+		return nil, notOneCluster(addresses)
 	}
 	var conns []Conn
 	for i, client := range cfg.Clients {
@@ -52,6 +56,19 @@ func Open(lifetime context.Context, cfg Config) ([]Conn, error) {
 		conns = append(conns, address.open(lifetime, cfg)...)
 	}
 	return conns, nil
+}
+
+func notOneCluster(addresses []address) error {
+	const need = "Config.Shards needs a single Cluster"
+	const example = "one address like redis+cluster://host:port?addr=host:port"
+	switch len(addresses) {
+	case 0:
+		return configError("%s; give one ClusterClient, or %s", need, example)
+	case 1:
+		return configError("%s; give %s", need, example)
+	}
+	return configError("%s, but Config.Addrs has %d entries, and a comma starts another; give %s",
+		need, len(addresses), example)
 }
 
 func isOneCluster(addresses []address, clients []redis.UniversalClient) (isCluster bool) {

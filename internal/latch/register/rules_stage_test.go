@@ -211,6 +211,7 @@ type scriptedNode struct {
 
 func (n *scriptedNode) State() *quorum.NodeState    { return n.state }
 func (n *scriptedNode) Subscribed() bool            { return true }
+func (n *scriptedNode) NoReply(time.Duration) error { return errors.New("no reply") }
 func (n *scriptedNode) BusySince() clock.Time       { return 0 }
 func (n *scriptedNode) ClockOffset() clock.NodeTime { return 0 }
 func (n *scriptedNode) String() string              { return fmt.Sprint("node ", n.index) }
