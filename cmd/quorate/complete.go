@@ -36,6 +36,7 @@ func completeName[Info any](s *settings, list func(context.Context, *node.Group)
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTime)
 		defer cancel()
+		wanted, _ := cmd.Flags().GetString("scope") // empty if there is no such flag
 		var names []cobra.Completion
 		// An error has no place to be shown; the names found until then are still of use.
 		_ = s.withSession(ctx, func(c *session) error {
@@ -44,7 +45,7 @@ func completeName[Info any](s *settings, list func(context.Context, *node.Group)
 					return err
 				}
 				scope, name := nameOf(info)
-				matches := scope == "" && strings.HasPrefix(name, prefix)
+				matches := scope == wanted && strings.HasPrefix(name, prefix)
 				if matches && plainWord(name) {
 					names = append(names, name)
 				}

@@ -80,7 +80,7 @@ func deleteCommand(s *settings) *cobra.Command {
 		Aliases: []string{"rm"},
 		Short:   "Delete a latch, and free its name",
 		Long:    "Delete a latch, and free its name for any count. Whoever still waits for it fails.",
-		Example: "  quorate latch delete ready",
+		Example: "  quorate latch delete ready\n  quorate latch delete --scope once report    # forget a success of quorate once",
 		Args:    arguments("NAME"),
 	}, func(ctx context.Context, l *latch.Latch, _ []string) (*latch.Latch, error) {
 		return nil, l.Delete(ctx)
@@ -96,10 +96,11 @@ func showCommand(s *settings) *cobra.Command {
 		ValidArgsFunction: completeLatch(s),
 	}
 	out := newPrinter(cmd)
+	scope := newScope(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		noWait := &timeFlag{set: true}
-		return s.withLatch(ctx, args[0], noWait, func(l *latch.Latch) error {
+		return s.withLatch(ctx, *scope, args[0], noWait, func(l *latch.Latch) error {
 			r, err := inspectLatch(ctx, l)
 			if err != nil {
 				return err
@@ -122,9 +123,10 @@ type latchChange func(ctx context.Context, l *latch.Latch, args []string) (*latc
 func changeCommand(s *settings, cmd *cobra.Command, change latchChange) *cobra.Command {
 	out := newPrinter(cmd)
 	timeout := newWriteTimeout(cmd)
+	scope := newScope(cmd)
 	cmd.ValidArgsFunction = completeLatch(s)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return s.withLatch(cmd.Context(), args[0], timeout, func(l *latch.Latch) error {
+		return s.withLatch(cmd.Context(), *scope, args[0], timeout, func(l *latch.Latch) error {
 			ctx, cancel := timeout.bound(cmd.Context())
 			defer cancel()
 			changed, err := change(ctx, l, args[1:])
@@ -155,12 +157,14 @@ func confirm(ctx context.Context, out *printer, name string, l *latch.Latch) err
 }
 
 // withLatch runs use on an existing latch. Closing the group closes the handle.
-func (s *settings) withLatch(ctx context.Context, name string, timeout *timeFlag, use func(*latch.Latch) error) error {
+func (s *settings) withLatch(
+	ctx context.Context, scope, name string, timeout *timeFlag, use func(*latch.Latch) error,
+) error {
 	return s.withSessionWithin(ctx, timeout, func(c *session) error {
-		stopExplaining := c.explainWaits(ctx, latchProbe(name))
+		stopExplaining := c.explainWaits(ctx, latchProbe(scope, name))
 		defer stopExplaining()
 		l, err := retryUntilQuorum(ctx, timeout, func() (*latch.Latch, error) {
-			return latch.Attach(ctx, c.group, name)
+			return latch.Attach(ctx, c.group, name, latch.WithScope(scope))
 		})
 		if err != nil {
 			return err

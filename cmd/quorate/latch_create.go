@@ -48,15 +48,17 @@ so every party may run this. With others, the exit code is 65.`,
 		"fail the latch unless it opens within `TIME`, or by an RFC 3339 time")
 	out := newPrinter(cmd)
 	timeout := newWriteTimeout(cmd)
+	scope := newScope(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		plan, err := typed.parse(args[1:])
 		if err != nil {
 			return err
 		}
+		plan.options = append(plan.options, latch.WithScope(*scope))
 		return s.withSessionWithin(cmd.Context(), timeout, func(c *session) error {
 			ctx, cancel := timeout.bound(cmd.Context())
 			defer cancel()
-			stopExplaining := c.explainWaits(ctx, latchProbe(args[0]))
+			stopExplaining := c.explainWaits(ctx, latchProbe(*scope, args[0]))
 			defer stopExplaining()
 			l, err := plan.create(ctx, c.group, args[0])
 			if err != nil {

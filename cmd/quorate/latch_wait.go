@@ -29,8 +29,9 @@ if the latch is missing, was aborted, reset or deleted, or passed its deadline.`
 	}
 	wait.addTo(cmd.Flags())
 	out := newPrinter(cmd)
+	scope := newScope(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return s.withLatch(cmd.Context(), args[0], &wait.timeout, func(l *latch.Latch) error {
+		return s.withLatch(cmd.Context(), *scope, args[0], &wait.timeout, func(l *latch.Latch) error {
 			err := awaitLatch(cmd.Context(), l, args[0], wait.timeout)
 			return concludeWait(cmd.Context(), l, args[0], err, wait, out)
 		})

@@ -34,7 +34,9 @@ run nothing, print nothing and exit with 0. After a failure the waiters exit wit
 65, and the next caller runs it again.
 
 If the runner dies or loses its lease, a waiter takes over, so the command can run
-twice. It is supervised as by "quorate lock", and QUORATE_TOKEN can fence it.`,
+twice. It is supervised as by "quorate lock", and QUORATE_TOKEN can fence it.
+
+To forget a success, run "quorate latch delete --scope once NAME".`,
 		Example: `  quorate once --keep 30m report -- ./report.sh    # hourly, from cron on every host
   quorate once --keep forever schema/42 -- ./migrate.sh`,
 		DisableFlagsInUseLine: true,

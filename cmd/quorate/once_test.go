@@ -19,6 +19,8 @@ func TestOnceRunsUntilItHasSucceeded(t *testing.T) {
 	h.run(127, "once", "--keep", "1h", "job", "no-such-command")
 	h.run(0, "once", "job", "--keep", "Forever", "-c", `test "$QUORATE_TOKEN" -gt 0 && echo ran`).stdout.is("ran\n")
 	h.run(0, "once", "--keep", "1h", "job", "--", "echo", "again").quiet()
+	h.run(0, "latch", "delete", "--scope", "once", "job")
+	h.run(0, "once", "--keep", "1h", "job", "--", "echo", "forgotten").stdout.is("forgotten\n")
 }
 
 func TestOnceWaitersShareTheRunnersFate(t *testing.T) {

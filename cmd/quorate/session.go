@@ -85,9 +85,9 @@ func lockProbe(name string) probe {
 	}
 }
 
-func latchProbe(name string) probe {
+func latchProbe(scope, name string) probe {
 	return func(ctx context.Context, g *node.Group) error {
-		l, err := latch.Attach(ctx, g, name)
+		l, err := latch.Attach(ctx, g, name, latch.WithScope(scope))
 		if err != nil {
 			return err
 		}

@@ -93,13 +93,17 @@ func (s *settings) readEnvironment() (err error) {
 	return err
 }
 
+// switchWords are the values of a switch that strconv.ParseBool does not know.
+var switchWords = map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}
+
 // setFromVariable lets a switch have spaces around it, as one from a file or a template does.
 func setFromVariable(flag *pflag.Flag, value string) error {
 	if flag.Value.Type() != "bool" {
 		return flag.Value.Set(value)
 	}
-	if err := flag.Value.Set(strings.ToLower(strings.TrimSpace(value))); err != nil {
-		return errors.New("want true or false")
+	value = strings.ToLower(strings.TrimSpace(value))
+	if err := flag.Value.Set(cmp.Or(switchWords[value], value)); err != nil {
+		return errors.New("want true or false (or yes, no, on, off, 1, 0)")
 	}
 	return nil
 }

@@ -127,5 +127,7 @@ func TestServerWithoutAReplicationIdNeedsTheFlag(t *testing.T) {
 	h.run(78, "ls").stderr.has("--assume-no-rollback")
 	h.run(0, "init", "--assume-no-rollback")
 	h.with("QUORATE_ASSUME_NO_ROLLBACK= True\n").run(0, "lock", "a", "true")
+	h.with("QUORATE_ASSUME_NO_ROLLBACK=Yes").with("QUORATE_TLS=no").run(0, "ls")
+	h.with("QUORATE_ASSUME_NO_ROLLBACK=ON").with("QUORATE_TLS=Off").run(0, "ls")
 	h.with("QUORATE_ASSUME_NO_ROLLBACK=maybe").run(78, "ls").stderr.has("true or false")
 }

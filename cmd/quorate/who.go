@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/rwlock"
 )
 
@@ -25,14 +27,35 @@ func whoCommand(s *settings) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return out.print(newLockReport(info))
+			if err := out.print(newLockReport(info)); err != nil {
+				return err
+			}
+			free := len(info.Holders)+len(info.Waiters) == 0
+			wantsHint := *scope == "" && !out.json
+			if free && wantsHint {
+				hintAtScopes(cmd.Context(), c.group, args[0])
+			}
+			return nil
 		})
 	}
 	return cmd
 }
 
+// hintAtScopes tells of a recipe's lock that the user may have meant. It leaves
+// out a semaphore's permits, which only a list of all locks would find.
+func hintAtScopes(ctx context.Context, g *node.Group, name string) {
+	ctx, cancel := context.WithTimeout(ctx, diagnosisTime)
+	defer cancel()
+	for _, scope := range []string{"election", "once"} {
+		busy, err := rwlock.New(g, name, rwlock.WithScope(scope)).Busy(ctx)
+		if err == nil && busy {
+			notef("%s %q is in use; add --scope %s to see it", scope, name, scope)
+		}
+	}
+}
+
 func newScope(cmd *cobra.Command) *string {
-	return cmd.Flags().String("scope", "", "the `SCOPE` of a recipe's lock, which ls shows as its kind, such as election")
+	return cmd.Flags().String("scope", "", "a recipe's `SCOPE`, which ls shows as the kind")
 }
 
 type claimReport struct {
