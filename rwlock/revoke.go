@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/quorate/quorate/internal/lock"
 	"github.com/quorate/quorate/internal/lock/queue"
 	"github.com/quorate/quorate/internal/quorum"
@@ -41,13 +39,14 @@ func (m *RWLock) revokeHolders(ctx context.Context, enough func(quorum.Quorum[qu
 	if err != nil {
 		return nil, err
 	}
-	calls, ctx := errgroup.WithContext(ctx)
-	calls.SetLimit(maxRevokeCalls)
-	for page := range slices.Chunk(snapshot.PossibleHolders().Keys(), queue.MaxRevocations) {
-		calls.Go(func() error { return m.revoke(ctx, page) })
-	}
-	if err := calls.Wait(); err != nil {
-		return nil, err
+	pages := slices.Collect(slices.Chunk(snapshot.PossibleHolders().Keys(), queue.MaxRevocations))
+	revokePage := func(keys []string) (script.None, error) { return script.None{}, m.revoke(ctx, keys) }
+	for together := range slices.Chunk(pages, maxRevokeCalls) {
+		for _, err := range quorum.Each(together, revokePage) {
+			if err != nil {
+				return nil, err
+			}
+		}
 	}
 	return snapshot, nil
 }

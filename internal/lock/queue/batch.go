@@ -9,7 +9,7 @@ import (
 
 // The most that a Batch may hold.
 const (
-	MaxCommands   = 960
+	MaxCommands   = 640
 	MaxHeartbeats = 100
 )
 
@@ -125,11 +125,11 @@ func (b *Batch) Call() script.Call {
 
 // isSingle reports whether the batch is one for lua/single.lua.
 func (b *Batch) isSingle() bool {
-	if len(b.Heartbeats) != 1 || len(b.Fields) != 1 {
+	if len(b.Heartbeats) != 1 || len(b.Fields) > 1 {
 		return false
 	}
 	rest := b.Commands
-	if rest[0].Kind == Join && b.Heartbeats[0].Kind != Close {
+	if len(rest) > 0 && rest[0].Kind == Join && b.Heartbeats[0].Kind != Close {
 		rest = rest[1:]
 	}
 	return len(rest) == 0 || (len(rest) == 1 && rest[0].Kind == Drop)

@@ -109,7 +109,7 @@ func (r *singleRun) nextCommands(u *singleUser) []queue.Command {
 	drop := queue.Command{Kind: queue.Drop, Mode: u.mode, Key: u.key}
 	switch {
 	case !u.granted && !r.oneIn(10):
-		return nil
+		return nil // it only polls
 	case r.oneIn(8):
 		return []queue.Command{{Kind: queue.Hold, Mode: u.mode, Key: u.key}}
 	case r.oneIn(2):
@@ -152,9 +152,6 @@ func (r *singleRun) sendBothWays(batch *queue.Batch) (outcome batchOutcome, took
 
 func (r *singleRun) step(u *singleUser) {
 	commands := r.nextCommands(u)
-	if commands == nil {
-		return
-	}
 	var kinds []byte
 	for i := range commands {
 		commands[i].Session = u.heartbeat.Session
@@ -165,8 +162,10 @@ func (r *singleRun) step(u *singleUser) {
 		Group:      u.group,
 		SentAt:     clock.Time(r.lastSerial),
 		Heartbeats: []queue.Heartbeat{u.heartbeat},
-		Fields:     []string{queue.Prefix.Field("a")},
 		Commands:   commands,
+	}
+	if len(commands) > 0 {
+		batch.Fields = []string{queue.Prefix.Field("a")}
 	}
 	outcome, tookShortcut := r.sendBothWays(batch)
 	if tookShortcut && len(outcome.stored.index) > 0 {
@@ -182,7 +181,7 @@ func (r *singleRun) step(u *singleUser) {
 	} else {
 		u.heartbeat.Kind = queue.Renew
 		u.heartbeat.Pages += int64(len(reply.Sessions[0].Pages))
-		u.granted = reply.Statuses[0].Granted != 0
+		u.granted = len(commands) > 0 && reply.Statuses[0].Granted != 0
 	}
 	for _, other := range r.users {
 		r.takePush(other, outcome.pushes[scriptnode.Namespace.Channel(queue.Channel(other.group))])

@@ -1,5 +1,5 @@
--- The batch of a process that uses one lock at a time, which is the commonest: one heartbeat, and a
--- JOIN, a DROP or both. This takes the arguments of commands.apply, has the same outcome, and leaves
+-- The batch of a process that uses one lock at a time, which is the commonest: one heartbeat, and perhaps
+-- a JOIN, a DROP or both. This takes the arguments of commands.apply, has the same outcome, and leaves
 -- to that whatever is unusual. It builds few tables and functions, and so costs a node a fifth
 -- less on a free lock, and half as much on a contended one (the rows lock-1 and hot-* of make bench).
 -- TestShortcutsHaveTheOutcomeOfTheGeneralPath compares the two.
@@ -21,7 +21,7 @@ local function readSession(incarnation, heartbeat, text)
 end
 
 local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
-  local texts = redis.call('HMGET', batch.hash, dueField, sessionField, field)
+  local texts = redis.call('HMGET', batch.hash, dueField, sessionField, field or dueField)
   local firstDue, text = texts[1], texts[3]
   local incarnation = batch.marker:match('%d+', go.SINCE_FIRST)
   local pages, deletesPage = readSession(incarnation, heartbeat, texts[2])
@@ -35,14 +35,16 @@ local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
     joining = command:sub(1 + go.RUN_HEADER_SIZE, go.RUN_SIZE) .. ':'
       .. command:sub(1 + go.RUN_SESSION_OFFSET, go.RUN_COUNT_OFFSET) .. ':' .. sentAt .. command:sub(2, 3)
   end
-  if not joining or #command > go.RUN_SIZE then
+  if #command > (joining and go.RUN_SIZE or 0) then
     leaving = command:sub(-go.KEY_SIZE) .. ':'
       .. command:sub(go.RUN_SESSION_OFFSET - go.RUN_SIZE, go.RUN_COUNT_OFFSET - go.RUN_SIZE - 1)
   end
 
   local expiry = batch.now + heartbeat:sub(2, 1 + go.TTL_SIZE) -- of the session, once it is renewed
   local status, newText, successor
-  if isUsual and not text and not leaving then
+  if not field then
+    status = isUsual and ''
+  elseif isUsual and not text and not leaving then
     status = command:sub(2, 2)
     newText = joining .. go.GRANTED .. go.NOT_TOLD
   elseif isUsual and text and #text == go.ENTRY_SIZE then
@@ -52,7 +54,7 @@ local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
       incarnation, firstDue, sessionField, expiry, text, joining, leaving)
   end
   if not status then
-    return require('lock.commands').apply(sentAt, heartbeat, command, dueField, sessionField, field)
+    return require('lock.commands').apply(sentAt, heartbeat, command, dueField, sessionField, unpack({field}))
   end
 
   local writes = {field, newText, nil, nil}
