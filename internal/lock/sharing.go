@@ -16,6 +16,9 @@ import (
 // it tells the nodes that it is in use. Most are dropped sooner, and the drop would have to wait.
 const confirmDelay = 2 * time.Millisecond
 
+// maxLingerRounding is the most by which an entry lingers less than it may.
+const maxLingerRounding = 100 * time.Millisecond
+
 // A lockState is this group's part in one lock.
 type lockState struct {
 	name  string
@@ -142,7 +145,10 @@ func (t *Table) linger(e *entry, d time.Duration, now clock.Time) bool {
 	if !isAllowed || !t.isShareable(e) {
 		return false
 	}
-	e.holding.lingerUntil = now.Add(d)
+	// The time is rounded down, so that the drops of many locks share a batch.
+	until := now.Add(d)
+	step := clock.Time(min(d/4+1, maxLingerRounding))
+	e.holding.lingerUntil = until - until%step
 	t.poll.listeners++
 	return true
 }

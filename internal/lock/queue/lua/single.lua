@@ -1,33 +1,43 @@
--- The batch of a process that uses one lock at a time, which is the commonest: one heartbeat, and perhaps
--- a JOIN, a DROP or both. This takes the arguments of commands.apply, has the same outcome, and leaves
--- to that whatever is unusual. It builds few tables and functions, and so costs a node a fifth
+-- The batch of a process that uses one lock at a time, which is the commonest: one heartbeat, and
+-- perhaps a JOIN, a DROP or both. This takes the arguments of commands.apply, has the same outcome, and
+-- leaves to that whatever is unusual. It builds few tables and functions, and so costs a node a fifth
 -- less on a free lock, and half as much on a contended one (the rows lock-1 and hot-* of make bench).
 -- TestShortcutsHaveTheOutcomeOfTheGeneralPath compares the two.
 
 local batch = require('batch')
 
--- Returns the pages that the session has had, and whether the last is still to be deleted.
--- Returns nothing if it has ended, or if there is more to do about its inbox.
-local function readSession(incarnation, heartbeat, text)
+-- Returns the session's reply, how many pages it has had, how many of those are deleted, and how many
+-- are to be. Returns nothing if it has ended, or if there is much to do about its inbox.
+local function readSession(incarnation, heartbeat, field, text)
+  local kind = heartbeat:sub(1, 1)
   if not text then
-    return heartbeat:sub(1, 1) == go.OPEN and 0, false
+    return kind == go.OPEN and go.DONE, 0, 0, 0
   end
   local itsIncarnation, expiry, written, deleted = text:match(go.SESSION_PATTERN)
-  local isAlive = itsIncarnation == incarnation and expiry + 0 > batch.now
-  if isAlive and written + 0 == heartbeat:sub(2 + go.TTL_SIZE) + 0 and written - deleted <= 1 then
-    return written, written ~= deleted
+  if itsIncarnation ~= incarnation or expiry + 0 <= batch.now then
+    return nil
   end
-  return nil
+  written, deleted = written + 0, deleted + 0
+  local acknowledged = kind == go.CLOSE and written or heartbeat:sub(2 + go.TTL_SIZE) + 0
+  if acknowledged < deleted or acknowledged > deleted + 2 then
+    return nil
+  elseif acknowledged == written then
+    return go.DONE, written, deleted, acknowledged
+  end
+  -- A caller who enters on the pushes of the other nodes is often here before this one's has reached it.
+  local page = written == acknowledged + 1
+    and redis.call('HGET', batch.hash, string.format(go.PAGE_FORMAT, field:sub(go.PREFIX_SIZE + 1), written))
+  return page and go.PAGES .. '1,' .. page .. ';' .. go.NO_MORE_PAGES, written, deleted, acknowledged
 end
 
 local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
   local texts = redis.call('HMGET', batch.hash, dueField, sessionField, field or dueField)
   local firstDue, text = texts[1], texts[3]
   local incarnation = batch.marker:match('%d+', go.SINCE_FIRST)
-  local pages, deletesPage = readSession(incarnation, heartbeat, texts[2])
+  local sessionReply, written, deleted, acknowledged = readSession(incarnation, heartbeat, sessionField, texts[2])
   local dueAt = #incarnation + #go.DUE_MARK + 2
   local reviewIsDue = firstDue and (tonumber(firstDue:sub(dueAt, dueAt + go.DUE_DIGITS - 1)) or 0) <= batch.now
-  local isUsual = pages and not reviewIsDue and not batch.full
+  local isUsual = sessionReply and not reviewIsDue and not batch.full
 
   local joining -- its entry, but for the state
   local leaving -- its key and session
@@ -63,14 +73,14 @@ local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
     writes[1] = nil
     deletions[1] = field
   end
-  if deletesPage then
-    deletions[#deletions + 1] = go.PAGE_PREFIX .. sessionField:sub(go.PREFIX_SIZE + 1) .. pages
+  for page = deleted + 1, acknowledged do
+    deletions[#deletions + 1] = string.format(go.PAGE_FORMAT, sessionField:sub(go.PREFIX_SIZE + 1), page)
   end
   if heartbeat:sub(1, 1) == go.CLOSE then
     deletions[#deletions + 1] = sessionField
   else
     writes[#writes + 1] = sessionField
-    writes[#writes + 1] = string.format(go.SESSION_FORMAT, incarnation, expiry, pages, pages)
+    writes[#writes + 1] = string.format(go.SESSION_FORMAT, incarnation, expiry, written, acknowledged)
   end
 
   -- This cannot fail half-way: main has just made an HSET, and what HDEL leaves does no harm.
@@ -86,7 +96,7 @@ local function apply(sentAt, heartbeat, command, dueField, sessionField, field)
   if successor and require('quarantine').isOver() then
     redis.pcall('PUBLISH', successor.channel, successor.push)
   end
-  return go.DONE .. go.DONE .. status
+  return go.DONE .. sessionReply .. status
 end
 
 return {apply = apply}

@@ -32,6 +32,12 @@ return function(incarnation, firstDue, ownSession, ownExpiry, text, joining, lea
       return nil
     end
     front = element:sub(go.QUEUE_ID_SIZE + 2, -3) .. go.GRANTED .. go.WANTED
+    local joinsFirst = joining and joining:sub(1, go.KEY_SIZE) < front:sub(1, go.KEY_SIZE)
+    if joinsFirst and joining:sub(go.MODE_AT, go.MODE_AT) == go.WRITE then
+      front = joining .. go.GRANTED .. go.WANTED
+      text = string.format(go.WRITER_QUEUE_FORMAT, front, incarnation, id, due, waiters + 1)
+      return go.WRITE .. go.WANTED .. go.STATUS_NONE, text
+    end
   end
   local group = front:sub(go.GROUP_FIRST, go.GROUP_LAST)
   local session = front:sub(go.SESSION_FIRST, go.SESSION_LAST)
