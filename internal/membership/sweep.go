@@ -48,7 +48,7 @@ func (m *maintenance) finishPass(ctx context.Context, node int) {
 	defer stop()
 
 	// The first page goes alone, as it is usually the last.
-	page, err := quorum.AskNode(ctx, m.group, node, script.Sweep())
+	page, err := quorum.AskNode(ctx, m.group, node, primitives.Sweep())
 	if err != nil {
 		return
 	}
@@ -57,7 +57,7 @@ func (m *maintenance) finishPass(ctx context.Context, node int) {
 		return
 	}
 	sweepNextPage := func() {
-		page, err := quorum.AskNode(ctx, m.group, node, script.Sweep())
+		page, err := quorum.AskNode(ctx, m.group, node, primitives.Sweep())
 		if err != nil || !page.Value.More {
 			stop()
 		}
