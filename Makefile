@@ -2,7 +2,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 MODULES := . bench examples/gocron
 
-SCHEDULES := 2000
+SCHEDULES := 1000
 SOAK_SCHEDULES := 100000
 SOAK_DURATION := 10m
 SOAK_NODES := 3

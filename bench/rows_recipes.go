@@ -118,7 +118,10 @@ func quorateElection(observed bool) func(context.Context, servers) (lockClient, 
 		leaders := make(chan string)
 		go func() {
 			defer close(leaders)
-			for leader := range election.New(follower, s.sharedName()).Observe(ctx) {
+			for leader, err := range election.New(follower, s.sharedName()).Observe(ctx) {
+				if err != nil {
+					return
+				}
 				leaders <- leader.Value
 			}
 		}()
