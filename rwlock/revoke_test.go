@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/internal/testkit/site"
+	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/proptest"
 	"github.com/quorate/quorate/rwlock"
 )
@@ -75,6 +76,20 @@ func TestRevokeCoversARenewalBetweenItsReadAndItsWrite(t *testing.T) {
 		holder.Link(2).Heal()
 		time.Sleep(mediumLease)
 		site.WantError(t, lease.Err(), rwlock.ErrLost)
+	})
+}
+
+// Checks: revocation/majority-refuses
+func TestRevokeFailsIfItsWriteReachesNoMajority(t *testing.T) {
+	t.Parallel()
+	site.Run(t, site.Options{Lease: mediumLease}, func(t *testing.T, s *site.Site) {
+		const delay = 100 * time.Millisecond
+		holder, operator := join(s), join(s)
+		take(t, holder.Lock)
+		operator.OnEveryLink(func(l *proptest.Link) { l.Delay(delay, 0) })
+		time.AfterFunc(delay*3/2, operator.vanish) // after the read
+		_, err := operator.Revoke(site.Context(t))
+		site.WantError(t, err, node.ErrNoQuorum)
 	})
 }
 

@@ -157,7 +157,7 @@ func (a *bareMajority) wipeUnobserved(t *rapid.T, rivals []rival) {
 func (a *bareMajority) injectFaults(t *rapid.T, most int) {
 	for range below(t, most+1) {
 		oneOf(t, a.wipePivot, a.wipePivot, a.wipeMore, a.isolateHolder, a.isolateHolder, a.moveHolder,
-			a.deliverHeldRequest, a.revoke, a.inspect)(t)
+			a.deliverHeldRequest, a.revoke, a.revokeHalfWay, a.inspect)(t)
 		sleep(a.run.Context(), drawPause(t, a.lease/8))
 	}
 }
@@ -217,7 +217,22 @@ func (a *bareMajority) deliverHeldRequest(*rapid.T) {
 func (a *bareMajority) revoke(t *rapid.T)  { a.drawOperator(t).revoke(a.lease / 8) }
 func (a *bareMajority) inspect(t *rapid.T) { a.drawOperator(t).inspect(a.lease / 8) }
 
-func (a *bareMajority) drawOperator(t *rapid.T) visitor {
+// revokeHalfWay cuts the operator off in mid-call, perhaps between its read and its write.
+func (a *bareMajority) revokeHalfWay(t *rapid.T) {
+	const client = 2
+	after := hop * time.Duration(1+below(t, 8))
+	a.run.Go(func() {
+		sleep(a.run.Context(), after)
+		onLinks(a.run, client, a.all(), "cut", (*proptest.Link).Cut)
+	})
+	a.operator(client).revoke(a.lease / 8)
+	sleep(a.run.Context(), after)
+	onLinks(a.run, client, a.all(), "heal", (*proptest.Link).Heal)
+}
+
+func (a *bareMajority) drawOperator(t *rapid.T) visitor { return a.operator(oneOf(t, 2, 1)) }
+
+func (a *bareMajority) operator(client int) visitor {
 	// Not party.caller, which would wait for a newcomer to connect.
-	return caller{session: a.parties[oneOf(t, 2, 1)].session(), run: a.run, name: "an operator"}.at(a.checker)
+	return caller{session: a.parties[client].session(), run: a.run, name: "an operator"}.at(a.checker)
 }
