@@ -19,8 +19,8 @@ var queueMutants = []mutant{
 	{
 		id:         "queue/conflicts-with-every-grant",
 		rule:       "A grant is checked against all granted entries, also those in the index.",
-		edits:      []edit{never()},
-		properties: []string{"bare-majority", "contention"},
+		edits:      []edit{replace("queue.front = pullGrant(queue)", "queue.front = false")},
+		properties: []string{"contention", "sharing"},
 		vital:      true,
 	},
 	{

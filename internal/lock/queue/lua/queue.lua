@@ -197,7 +197,7 @@ local function remove(queue, entry)
   end
   local list = isGranted(entry) and queue.grants or queue.arrivals
   local at = 1
-  while list[at] ~= entry do
+  while assert(list[at]) ~= entry do -- a fault of ours must not hang the server
     at = at + 1
   end
   table.remove(list, at)
