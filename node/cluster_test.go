@@ -2,9 +2,12 @@ package node_test
 
 import (
 	"cmp"
+	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
@@ -21,6 +24,9 @@ const (
 	// clusterClientRules are what go-redis's ClusterClient needs besides.
 	clusterClientRules = "+cluster|shards +asking +command"
 )
+
+// replicaOfPrimary matches the line of CLUSTER NODES for a replica whose primary is known.
+var replicaOfPrimary = regexp.MustCompile(`slave [0-9a-f]{40} `)
 
 // A shardedCluster is a real Cluster, whose primary i has node i of the default namespace.
 type shardedCluster struct {
@@ -102,7 +108,8 @@ func (c *shardedCluster) awaitTopology(server *redisproc.Server) {
 		nodes, err := server.Admin().ClusterNodes(c.t.Context()).Result()
 		isUp := strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384")
 		knowsAll := strings.Count(nodes, " connected") == len(c.servers()) && !strings.Contains(nodes, "handshake")
-		knowsReplicas := strings.Count(nodes, "slave") == len(c.replicas)
+		// Gossip can name a replica without its primary, which then ignores its request for a failover.
+		knowsReplicas := len(replicaOfPrimary.FindAllString(nodes, -1)) == len(c.replicas)
 		return cmp.Or(err, unless(isUp && knowsAll && knowsReplicas, "%s%s", info, nodes))
 	})
 }
@@ -133,6 +140,26 @@ func (c *shardedCluster) byClient() node.Config {
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
 	return node.Config{Clients: []redis.UniversalClient{closeLater(c.t, client)}, Shards: shards, Lease: clusterLease}
+}
+
+// failOver has a node's replica take over from its running primary. The OK of CLUSTER FAILOVER
+// only schedules that: Redis gives it up after five seconds, and does not try again.
+func (c *shardedCluster) failOver(node int) {
+	c.t.Helper()
+	const attemptTime = 6 * time.Second // a new request would cancel the last
+	replica := c.replicas[node].Admin()
+	var askedAt time.Time
+	var refusal error
+	site.Eventually(c.t, "the replica takes over", func() error {
+		if infoField(c.t, replica, "replication", "role") == "master" {
+			return nil
+		}
+		if time.Since(askedAt) > attemptTime {
+			askedAt = time.Now()
+			refusal = replica.ClusterFailover(c.t.Context()).Err()
+		}
+		return cmp.Or(refusal, errors.New(c.primaries[node].Admin().ClusterNodes(c.t.Context()).Val()))
+	})
 }
 
 // beginMove opens the move of a node's slot.

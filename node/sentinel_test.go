@@ -21,8 +21,12 @@ func TestG5SentinelURLFollowsAFailover(t *testing.T) {
 		// The old primary goes on serving, and the Sentinel cannot stop it.
 		"planned": func(t *testing.T, set *sentinelSet, sentinel *redis.Client) {
 			site.Must(t, set.primary.Admin().Do(t.Context(), "ACL", "SETUSER", "default", "-slaveof", "-replicaof").Err())
-			site.Eventually(t, "the failover begins", func() error {
-				return sentinel.Do(t.Context(), "SENTINEL", "FAILOVER", "main").Err()
+			// A Sentinel may give a failover up, and refuses another while one is under way.
+			site.Eventually(t, "the replica takes over", func() error {
+				if infoField(t, set.replica.Admin(), "replication", "role") == "master" {
+					return nil
+				}
+				return fmt.Errorf("%v", sentinel.Do(t.Context(), "SENTINEL", "FAILOVER", "main"))
 			})
 		},
 	}, func(t *testing.T, failOver func(*testing.T, *sentinelSet, *redis.Client)) {

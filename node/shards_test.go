@@ -82,7 +82,7 @@ func TestC2ShardsOutlastAMinority(t *testing.T) {
 			}, 0)
 		}},
 		"manual failover": {replicas: shards, run: func(c *shardedCluster, load *shardedLoad) {
-			load.outlast(func() { c.do(c.replicas[1], "CLUSTER", "FAILOVER") }, 1)
+			load.outlast(func() { c.failOver(1) }, 1)
 		}},
 		"slot moves away and back": {run: func(c *shardedCluster, load *shardedLoad) {
 			load.outlast(func() { c.move(2, c.primaries[2], c.primaries[shards]) }, 2)
