@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/latch/register"
-	"github.com/quorate/quorate/node"
 )
-
-// maxReason is the length, in bytes, of the longest reason for Abort.
-const maxReason = 16 << 10
 
 // ArriveAndWait is one turn of a cyclic barrier: it arrives, waits for the
 // others, and returns the handle of the next round.
@@ -66,8 +63,8 @@ func (l *Latch) Expect(ctx context.Context, total int) error {
 // Abort fails the round for everybody, with [ErrAborted] and reason, which may
 // have up to 16 KiB. If the round has opened or been aborted, it does nothing.
 func (l *Latch) Abort(ctx context.Context, reason string) error {
-	if len(reason) > maxReason {
-		return fmt.Errorf("%w: the reason has %d bytes; give it at most 16,384", node.ErrConfig, len(reason))
+	if err := errs.CheckText("reason", reason); err != nil {
+		return err
 	}
 	v, err := l.change(ctx, register.Abort(l.handle.Round, reason))
 	if err != nil || v.OutcomeOf(l.handle.Round) == record.Aborted {

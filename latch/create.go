@@ -52,7 +52,8 @@ func WithDeadline(t time.Time) Option { return func(s *settings) { s.deadline = 
 // WithScope gives the latch a scope, for code that is built on latches, as the recipes
 // are. It is part of the name, so calls that join the latch need it too. Latches of one
 // name in different scopes are unrelated, and the group's Observer hears only of those
-// that have none. A scope is up to 64 bytes, without a colon.
+// that have none. A scope is up to 64 bytes, without a colon. Errors call the latch
+// by its scope, up to any slash.
 func WithScope(name string) Option { return func(s *settings) { s.scope = name } }
 
 // New creates a latch that opens after count count-downs, or joins the one of

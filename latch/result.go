@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/node"
 )
 
-// MaxResult is the length, in bytes, of the longest result.
-const MaxResult = 16 << 10
+// MaxResult is the length, in bytes, of the longest result: 16 KiB.
+const MaxResult = errs.MaxText
 
 // Resolve is the count-down of a latch of count 1 that hands its waiters a result, of
 // up to 16 KiB. If the round has opened it does nothing, so the first result stays;
@@ -31,8 +32,8 @@ func (l *Latch) ResolveFor(ctx context.Context, result []byte, keep time.Duratio
 }
 
 func (l *Latch) resolve(ctx context.Context, result []byte, keep time.Duration) error {
-	if len(result) > MaxResult {
-		return fmt.Errorf("%w: the result has %d bytes; give it at most 16,384", node.ErrConfig, len(result))
+	if err := errs.CheckText("result", result); err != nil {
+		return err
 	}
 	takesOneCountDown := l.handle.Count == 1 && !l.handle.Named
 	if !takesOneCountDown {

@@ -1,7 +1,5 @@
 package node
 
-import "github.com/quorate/quorate/internal/quorum"
-
 // Ready returns nil while a majority of the nodes is in service, and otherwise
 // [ErrNoQuorum] with each node's cause. From the start of [Group.Shutdown] it
 // returns [ErrClosed].
@@ -13,15 +11,8 @@ func (g *Group) Ready() error {
 		return ErrClosed
 	}
 	causes := make([]error, len(g.nodes))
-	outOfService := 0
 	for i, n := range g.nodes {
 		causes[i] = n.State().OutOfService()
-		if causes[i] != nil {
-			outOfService++
-		}
 	}
-	if quorum.MajorityImpossible(len(g.nodes), outOfService) {
-		return g.inner.Failure(causes)
-	}
-	return nil
+	return g.inner.FailureOfMajority(causes)
 }

@@ -26,11 +26,8 @@ func (m *RWLock) Busy(ctx context.Context) (bool, error) {
 func readMajority[R any](
 	ctx context.Context, m *RWLock, call script.TypedCall[R], good func(quorum.Quorum[R]) bool,
 ) (quorum.Quorum[R], error) {
-	if m.err != nil {
-		return quorum.Quorum[R]{}, m.err
-	}
-	if err := m.group.Admit(ctx); err != nil {
-		return quorum.Quorum[R]{}, wrap(m.name, err)
+	if err := m.admit(ctx); err != nil {
+		return quorum.Quorum[R]{}, err
 	}
 	began := m.group.Clock.Now()
 	q, err := quorum.AskMajority(ctx, m.group, quorum.Locks, quorum.FanOut[R]{Call: call, Grace: snapshotGrace}, good)

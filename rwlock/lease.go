@@ -125,5 +125,5 @@ func describeUnlock(stored string) string {
 	if in == "" {
 		return fmt.Sprintf("unlock %q", name)
 	}
-	return fmt.Sprintf("unlock %s %q", in, name)
+	return "unlock " + scope.Describe("lock", stored)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/quorate/quorate/internal/clock"
 	"github.com/quorate/quorate/internal/errs"
@@ -26,7 +25,7 @@ var (
 // It draws the lease's token, and waits out a lost quorum for as long as ctx and the
 // lease last. If ctx ends first, the value may still be published.
 func (l *Lease) Publish(ctx context.Context, value string) error {
-	if err := errs.CheckValue(value); err != nil {
+	if err := errs.CheckText("value", value); err != nil {
 		return err
 	}
 	g := l.state.driver.group
@@ -93,7 +92,7 @@ func (p *publisher) run(ctx context.Context, call script.TypedCall[bool]) {
 	g := p.lease.state.driver.group
 	request := p.lease.state.request.Spec
 
-	err := retry(ctx, func() error { return storeValue(ctx, g, call) })
+	err := quorum.Retry(ctx, func() error { return storeValue(ctx, g, call) })
 	if ctx.Err() != nil || errors.Is(err, errs.ErrClosed) {
 		return // the end of the lease answers the callers
 	}
@@ -104,7 +103,7 @@ func (p *publisher) run(ctx context.Context, call script.TypedCall[bool]) {
 	}
 
 	// Rule: value/watchers-are-woken
-	_ = retry(ctx, func() error { return wakeWatchers(ctx, g, request.Name) })
+	_ = quorum.Retry(ctx, func() error { return wakeWatchers(ctx, g, request.Name) })
 
 	// A node that has lost the value, or lacked the grant, gets it here.
 	for clock.Sleep(ctx, request.TTL/3) == nil {
@@ -122,17 +121,4 @@ func storeValue(ctx context.Context, g *quorum.Group, call script.TypedCall[bool
 		return errNotStored
 	}
 	return err
-}
-
-// retry repeats attempt while that may help, and returns its last error.
-func retry(ctx context.Context, attempt func() error) error {
-	pauses := clock.NewBackOff(5*time.Millisecond, 100*time.Millisecond)
-	for {
-		err := attempt()
-		isFinal := err == nil || errs.Permanent(err) || errors.Is(err, errs.ErrClosed)
-		if isFinal || ctx.Err() != nil {
-			return err
-		}
-		_ = clock.Sleep(ctx, pauses.NextBackOff()) // if it is cut short, so is the next attempt
-	}
 }

@@ -106,6 +106,7 @@ func Reentrant() Option { return func(m *RWLock) { m.reentrant = true } }
 // WithScope gives the lock a scope, for code that is built on locks, as the recipes
 // are. Locks of one name in different scopes are unrelated, and the group's Observer
 // hears only of those that have none. A scope is up to 64 bytes, without a colon.
+// Errors call the lock by its scope, up to any slash.
 func WithScope(s string) Option { return func(m *RWLock) { m.scope = s } }
 
 func (m *RWLock) checkLease(option string, d time.Duration) time.Duration {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
@@ -23,11 +22,8 @@ func awaitAllNodes(quorum.Quorum[queue.Page]) (enough bool) { return false }
 
 // snapshot merges the queues of a majority of the nodes, or of more.
 func (m *RWLock) snapshot(ctx context.Context, enough func(quorum.Quorum[queue.Page]) bool) (lock.Snapshot, error) {
-	if m.err != nil {
-		return nil, m.err
-	}
-	if err := m.group.Admit(ctx); err != nil {
-		return nil, wrap(m.name, err)
+	if err := m.admit(ctx); err != nil {
+		return nil, err
 	}
 	began := m.group.Clock.Now()
 	fanOut := quorum.FanOut[queue.Page]{Call: queue.Inspect(m.name, ""), Grace: snapshotGrace}
@@ -50,24 +46,19 @@ func (m *RWLock) snapshot(ctx context.Context, enough func(quorum.Quorum[queue.P
 func (m *RWLock) readQueues(
 	ctx context.Context, firstPages []quorum.Reply[queue.Page], began clock.Time,
 ) ([]quorum.Reply[[]queue.Entry], error) {
-	queues := make([]quorum.Reply[[]queue.Entry], len(firstPages))
-	var readers sync.WaitGroup
-	for i, page := range firstPages {
-		readers.Go(func() {
-			whole, err := m.readQueue(ctx, page, began)
-			whole.Err = err
-			queues[i] = whole
-		})
+	readOn := func(page quorum.Reply[queue.Page]) (quorum.Reply[[]queue.Entry], error) {
+		return m.readQueue(ctx, page, began)
 	}
-	readers.Wait()
-	failed := func(whole quorum.Reply[[]queue.Entry]) bool { return whole.Err != nil }
-	for _, whole := range queues {
-		isFinal := ctx.Err() != nil || errs.Permanent(whole.Err)
-		if failed(whole) && isFinal {
-			return nil, whole.Err
+	var queues []quorum.Reply[[]queue.Entry]
+	for whole, err := range quorum.Each(firstPages, readOn) {
+		switch {
+		case err == nil:
+			queues = append(queues, whole)
+		case ctx.Err() != nil || errs.Permanent(err):
+			return nil, err
 		}
 	}
-	return slices.DeleteFunc(queues, failed), nil
+	return queues, nil
 }
 
 // readQueue returns the entries on page, and on its node's further pages.
@@ -95,6 +86,17 @@ func (m *RWLock) readQueue(
 		}
 	}
 	return whole, errors.New("the node restarted while its queue was being read")
+}
+
+// admit returns why a call that asks the nodes itself may not begin, if it may not.
+func (m *RWLock) admit(ctx context.Context) error {
+	if m.err != nil {
+		return m.err
+	}
+	if err := m.group.Admit(ctx); err != nil {
+		return wrap(m.name, err)
+	}
+	return nil
 }
 
 // explain returns the error of a call that has asked the nodes since began.

@@ -63,7 +63,7 @@ func (l *Lease) drawToken(ctx context.Context) (uint64, error) {
 	defer stop()
 	defer context.AfterFunc(l.Context(), stop)()
 	var token uint64
-	err := retry(asking, func() (err error) {
+	err := quorum.Retry(asking, func() (err error) {
 		token, err = nextToken(asking, g)
 		return err
 	})

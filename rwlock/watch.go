@@ -130,7 +130,7 @@ func (w *watcher) next(ctx context.Context) (Publication, error) {
 			return Publication{}, err
 		}
 		var seen sighting
-		err := retry(ctx, func() (err error) {
+		err := quorum.Retry(ctx, func() (err error) {
 			seen, err = w.lock.readValue(ctx)
 			return err
 		})

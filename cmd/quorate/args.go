@@ -8,17 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/internal/errs"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/quorate/quorate/internal/errs"
 )
 
-// The library's limits are checked here too, to make exceeding one a usage error.
-// They are repeated because the library does not export them.
-const (
-	maxReasonBytes = 16 << 10
-	minTTL         = 100 * time.Millisecond
-)
+// minTTL is the library's limit. It is checked here too, to make a shorter one a usage error.
+const minTTL = 100 * time.Millisecond
 
 // A timeFlag is a TIME: seconds, as for flock(1), or a duration.
 type timeFlag struct {
@@ -125,7 +122,7 @@ func arguments(names ...string) cobra.PositionalArgs {
 func checkLength(what, text string) error {
 	limit := errs.MaxName
 	if what == "REASON" {
-		limit = maxReasonBytes
+		limit = errs.MaxText
 	}
 	if text == "" || len(text) > limit {
 		return usagef("%s must be 1 to %d bytes long, not %d", what, limit, len(text))

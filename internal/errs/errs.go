@@ -23,13 +23,16 @@ func Permanent(err error) bool {
 	return errors.Is(err, ErrConfig) || errors.Is(err, ErrDamaged)
 }
 
-// MaxName is the length, in bytes, of the longest name or id.
-const MaxName = 1024
+// The lengths, in bytes, of the longest name or id, and of the longest value, result or reason.
+const (
+	MaxName = 1024
+	MaxText = 16 << 10
+)
 
-// CheckValue returns an error if text is too long to be published on a lease.
-func CheckValue(text string) error {
-	if len(text) > 16<<10 {
-		return fmt.Errorf("%w: the value has %d bytes; give it at most 16 KiB", ErrConfig, len(text))
+// CheckText returns an error if text is too long for a value, result or reason.
+func CheckText[T string | []byte](field string, text T) error {
+	if len(text) > MaxText {
+		return fmt.Errorf("%w: the %s has %d bytes; give it at most 16,384", ErrConfig, field, len(text))
 	}
 	return nil
 }

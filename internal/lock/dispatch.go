@@ -24,10 +24,11 @@ type lockstep struct {
 
 // readyAt returns when a pipeline's next batch may be sent.
 func (t *Table) readyAt(pipe *pipeline) clock.Time {
-	if pipe.busy() || !pipe.hasWork() {
+	if pipe.isBusy || !pipe.hasWork() {
 		return clock.Never
 	}
-	majorityBusy := quorum.MajorityImpossible(len(t.pipelines), quorum.Count(t.pipelines, (*pipeline).busy))
+	busy := quorum.Count(t.pipelines, func(other *pipeline) bool { return other.isBusy })
+	majorityBusy := quorum.MajorityImpossible(len(t.pipelines), busy)
 	if pipe.lockstep.batchNumber == t.batchNumber && majorityBusy {
 		return max(pipe.pausedUntil, pipe.lockstep.waitUntil)
 	}
@@ -59,7 +60,7 @@ func (t *Table) Dispatch(now clock.Time) iter.Seq2[int, *queue.Batch] {
 		for _, node := range ready {
 			pipe := &t.pipelines[node]
 			t.buildBatch(node, now)
-			if !pipe.busy() {
+			if !pipe.isBusy {
 				continue
 			}
 			t.batchNumber = batchNumber

@@ -40,7 +40,7 @@ type entry struct {
 
 	// Of the fields below phase, only the one that it names is in use.
 	phase   phase
-	waiting waitingState
+	waiting attempt
 	holding holdingState
 	revoked revokedState
 	leaving leavingState

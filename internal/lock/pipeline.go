@@ -69,7 +69,6 @@ type outage struct {
 	onlyLate bool       // the cause is only that the batch in flight is late
 }
 
-func (pipe *pipeline) busy() bool      { return pipe.isBusy }
 func (pipe *pipeline) available() bool { return pipe.outage.cause == nil }
 func (pipe *pipeline) hasWork() bool {
 	return pipe.reviewDue || len(pipe.outbox)+len(pipe.heartbeats) > 0
@@ -131,11 +130,11 @@ func (t *Table) takeReply(node int, sent sentCommand, status queue.Status, vote 
 	p.damaged = status.Damaged
 	p.upgradePending = status.UpgradePending
 	p.blocker = ""
-	if sent.kind == queue.Drop && e.wanted {
-		t.pipelines[node].handedOffAt = now
-	}
 	if sent.kind == queue.Drop {
 		p.mayExist = false
+		if e.wanted {
+			t.pipelines[node].handedOffAt = now
+		}
 	} else if p.sentAt == t.pipelines[node].batch.SentAt {
 		overtakenByPush := p.sustained != 0
 		if vote != nil && !overtakenByPush {
@@ -236,7 +235,7 @@ func (t *Table) NodeChanged(node int, latest *quorum.NodeState, subscribed bool,
 
 // timeoutAt returns when the batch in flight makes a node unavailable.
 func (t *Table) timeoutAt(pipe *pipeline) clock.Time {
-	if !pipe.busy() || !pipe.available() {
+	if !pipe.isBusy || !pipe.available() {
 		return clock.Never
 	}
 	return pipe.batch.SentAt.Add(min(t.config.Lease/2, quorum.Timeout))

@@ -131,7 +131,7 @@ func (t *Table) planNextSend(e *entry, p *progress, now clock.Time) clock.Time {
 	case p.sentKind == queue.Drop:
 		return now // nothing follows, unless the entry has rejoined meanwhile
 	case e.phase == waiting && e.try && p.sustained == 0:
-		return now.Add(t.nextBackOff(&e.waiting.attempt)) // for the node to name its blocker anew
+		return now.Add(t.nextBackOff(&e.waiting)) // for the node to name its blocker anew
 	case p.damaged:
 		return e.afterAWhile(now)
 	case e.phase != holding:

@@ -14,8 +14,6 @@ const (
 	maxBackOff = 100 * time.Millisecond
 )
 
-type waitingState struct{ attempt }
-
 // addEntry makes a request a waiter on the nodes.
 func (t *Table) addEntry(r *Request, now clock.Time) {
 	e := &entry{
@@ -29,7 +27,7 @@ func (t *Table) addEntry(r *Request, now clock.Time) {
 		phase:    waiting,
 	}
 	e.key = queue.NewKey(r.ticket, t.config.Group, e.serial)
-	e.waiting.attempt = attempt{began: r.askedAt, deadline: clock.Never, failFast: r.Try}
+	e.waiting = attempt{began: r.askedAt, deadline: clock.Never, failFast: r.Try}
 	if r.Try {
 		e.waiting.deadline = now.Add(quorum.Timeout)
 	}
@@ -56,7 +54,7 @@ func (t *Table) advanceWaiting(e *entry, now clock.Time) {
 		t.enter(e, now)
 		return
 	}
-	if err := t.quorumError(e, e.waiting.attempt, now); err != nil {
+	if err := t.quorumError(e, e.waiting, now); err != nil {
 		t.emitAll(e, Refused, err)
 		t.leave(e, releaseWait{}, now)
 		return

@@ -2,11 +2,9 @@ package quorum
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/quorate/quorate/internal/clock"
-	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/script"
 )
 
@@ -46,14 +44,9 @@ func (g *Group) AwaitClocks(ctx context.Context, p Primitive) error {
 		return nil
 	}
 	began := g.Clock.Now()
-	pauses := clock.NewBackOff(5*time.Millisecond, 100*time.Millisecond)
-	for {
-		err := g.SyncClocks(ctx, p)
-		if err == nil || errs.Permanent(err) || errors.Is(err, errs.ErrClosed) {
-			return err
-		}
-		if err := clock.Sleep(ctx, pauses.NextBackOff()); err != nil {
-			return g.ContextError(ctx, p, began)
-		}
+	err := Retry(ctx, func() error { return g.SyncClocks(ctx, p) })
+	if isFinal(err) {
+		return err
 	}
+	return g.ContextError(ctx, p, began)
 }

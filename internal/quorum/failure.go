@@ -23,6 +23,15 @@ func (g *Group) Failure(causes []error) error {
 	return &Failure{Names: names, Causes: causes}
 }
 
+// FailureOfMajority returns the Failure if so many nodes have a cause that the rest are no majority.
+func (g *Group) FailureOfMajority(causes []error) error {
+	failed := Count(causes, func(cause *error) bool { return *cause != nil })
+	if MajorityImpossible(len(causes), failed) {
+		return g.Failure(causes)
+	}
+	return nil
+}
+
 // Error names each node's cause.
 func (f *Failure) Error() string {
 	var causes []string

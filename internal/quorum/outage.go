@@ -20,7 +20,6 @@ func (g *Group) NoQuorum(p Primitive, began clock.Time) error {
 	now := g.Clock.Now()
 	silence := min(max(now.Sub(began)/2, minSilence), maxSilence)
 	causes := make([]error, len(g.Nodes))
-	unavailable := 0
 	for i, n := range g.Nodes {
 		causes[i] = n.State().Unavailable(p)
 		busySince := n.BusySince()
@@ -28,14 +27,8 @@ func (g *Group) NoQuorum(p Primitive, began clock.Time) error {
 		if causes[i] == nil && silent {
 			causes[i] = n.NoReply(now.Sub(busySince))
 		}
-		if causes[i] != nil {
-			unavailable++
-		}
 	}
-	if MajorityImpossible(len(g.Nodes), unavailable) {
-		return g.Failure(causes)
-	}
-	return nil
+	return g.FailureOfMajority(causes)
 }
 
 // ContextError returns the error for a call that began at began and whose ctx has

@@ -3,8 +3,8 @@
 package scope
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/quorate/quorate/internal/errs"
@@ -17,9 +17,6 @@ const (
 	separator = ":"
 	maxScope  = 64
 )
-
-// innerScope matches the scope of a semaphore's permit, and the end of that of a lock's watchers.
-var innerScope = regexp.MustCompile(`^(semaphore)/\d+$|/watchers$`)
 
 // Check returns an error if text cannot serve as a scope.
 func Check(text string) error {
@@ -51,11 +48,9 @@ func Split(stored string) (scope, name string) {
 }
 
 // Describe names a lock or latch in an error: `lock "a"`, or with a scope `election "a"`.
-// A lock that is only a part of something, such as one permit, goes by the name of the whole.
+// A part of something, such as the permit in the scope semaphore/7, goes by the name of the whole.
 func Describe(kind, stored string) string {
 	scope, name := Split(stored)
-	if scope != "" {
-		kind = innerScope.ReplaceAllString(scope, "$1")
-	}
-	return fmt.Sprintf("%s %q", kind, name)
+	whole, _, _ := strings.Cut(scope, "/")
+	return fmt.Sprintf("%s %q", cmp.Or(whole, kind), name)
 }

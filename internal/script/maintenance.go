@@ -12,8 +12,6 @@ func maintenanceCall(function string, weight int, args ...string) Call {
 	return Call{Module: "maintenance", Function: function, Args: args, Weight: weight}
 }
 
-func parseFlag(text string, _ []string) (bool, error) { return text == Flag(true), nil }
-
 // Ping does nothing. Its batch shows the node's marker, like any other.
 func Ping() TypedCall[None] { return WithoutResult(maintenanceCall("ping", 1)) }
 
@@ -23,7 +21,7 @@ func Check(index string) TypedCall[bool] {
 	const scratch = "check" // a key that is never written
 	call := maintenanceCall("check", 10, scratch, index)
 	call.Keys = []string{scratch, index}
-	return TypedCall[bool]{Call: call, Parse: parseFlag}
+	return TypedCall[bool]{Call: call, Parse: ParseFlag}
 }
 
 // Info returns the fields of INFO's server, memory and persistence sections.
@@ -69,7 +67,7 @@ func AcquireRepair(ttl time.Duration, from, to string) TypedCall[RepairLease] {
 // AcquireStragglerWait reports whether, for ttl, it falls to this group to wait for
 // the nodes that Connect has not waited for. A ttl of zero gives the job up.
 func AcquireStragglerWait(ttl time.Duration) TypedCall[bool] {
-	return TypedCall[bool]{Call: maintenanceCall("acquire", 1, stragglerJob, milliseconds(ttl)), Parse: parseFlag}
+	return TypedCall[bool]{Call: maintenanceCall("acquire", 1, stragglerJob, milliseconds(ttl)), Parse: ParseFlag}
 }
 
 func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }

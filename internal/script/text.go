@@ -34,6 +34,15 @@ func Flag(set bool) string {
 	return "0"
 }
 
+// ParseFlag reads the result of a call that returns a Flag.
+func ParseFlag(text string, _ []string) (bool, error) {
+	set := text == Flag(true)
+	if text != Flag(set) {
+		return false, ErrBadReply
+	}
+	return set, nil
+}
+
 // A Scanner takes a text apart. After its first mismatch it stays Bad, so that
 // a decoder checks only once.
 type Scanner struct {

@@ -49,7 +49,7 @@ func New(g *node.Group, name string) *Election {
 // it unlocks or loses the lease. The context bounds the wait, not the leadership. The
 // value has up to 16 KiB.
 func (e *Election) Campaign(ctx context.Context, value string) (*rwlock.Lease, error) {
-	if err := cmp.Or(e.err, errs.CheckValue(value)); err != nil {
+	if err := cmp.Or(e.err, errs.CheckText("value", value)); err != nil {
 		return nil, err
 	}
 	for {

@@ -251,7 +251,7 @@ func TestWrongArgumentsAreRefusedAtOnce(t *testing.T) {
 		p := s.Join()
 		win(t, p, "in the way")
 		_, err := primary(p).Campaign(site.Within(t, promptly), strings.Repeat("v", 16<<10+1))
-		site.WantErrorText(t, err, "16 KiB")
+		site.WantErrorText(t, err, "16,384")
 		for _, wrong := range []*election.Election{election.New(nil, "a"), election.New(p.Group, "")} {
 			site.WantError(t, site.ErrorOf(wrong.Campaign(t.Context(), "")), node.ErrConfig)
 			site.WantError(t, site.ErrorOf(wrong.Leader(t.Context())), node.ErrConfig)

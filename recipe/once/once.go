@@ -20,8 +20,6 @@ import (
 
 const (
 	scope = "once"
-	// maxErrorText is how many bytes of an error's text reach the waiters.
-	maxErrorText = 16 << 10
 	// recordGrace is how long the runner still tries to record a result once its context has ended.
 	recordGrace = time.Second
 )
@@ -164,8 +162,8 @@ func (c *call) run(ctx, working context.Context, lease *rwlock.Lease, round *lat
 	}
 
 	result, failure := c.fn(working)
-	if failure == nil && len(result) > latch.MaxResult {
-		failure = fmt.Errorf("%w: the result has %d bytes; give it at most 16,384", node.ErrConfig, len(result))
+	if failure == nil {
+		failure = errs.CheckText("result", result)
 	}
 	if lease.Err() != nil {
 		return errors.Join(failure, lease.Err())
@@ -177,7 +175,7 @@ func (c *call) run(ctx, working context.Context, lease *rwlock.Lease, round *lat
 	// That is also what follows if the abort fails.
 	if working.Err() == nil {
 		text := cmp.Or(failure.Error(), "an error without a text")
-		_ = round.Abort(working, text[:min(len(text), maxErrorText)])
+		_ = round.Abort(working, text[:min(len(text), errs.MaxText)])
 	}
 	return failure
 }

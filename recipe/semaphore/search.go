@@ -5,8 +5,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/quorate/quorate/internal/quorum"
 	"github.com/quorate/quorate/rwlock"
 )
 
@@ -19,8 +18,6 @@ const (
 	newcomerSampleSize = 4 + 16
 	// maxSearchers is how many callers do that at once, so that a burst does not flood the nodes.
 	maxSearchers = 64
-	// maxReads is how many are asked about at once, so that other calls need not wait long.
-	maxReads = 128
 )
 
 // await gets a permit for the first in the queue.
@@ -96,22 +93,16 @@ func (s *Semaphore) takeFree(ctx context.Context, numbers []int) (*rwlock.Lease,
 }
 
 func (s *Semaphore) freeAmong(ctx context.Context, numbers []int) (free []int, err error) {
-	busy := make([]bool, len(numbers))
-	readers, ctx := errgroup.WithContext(ctx)
-	readers.SetLimit(maxReads)
-	for i, number := range numbers {
-		readers.Go(func() (err error) {
-			busy[i], err = s.permit(number).Busy(ctx)
-			return err
-		})
-	}
-	if err := readers.Wait(); err != nil {
-		return nil, err
-	}
-	for i, number := range numbers {
-		if !busy[i] {
-			free = append(free, number)
+	isBusy := func(number int) (bool, error) { return s.permit(number).Busy(ctx) }
+	next := 0
+	for busy, err := range quorum.Each(numbers, isBusy) {
+		if err != nil {
+			return nil, err
 		}
+		if !busy {
+			free = append(free, numbers[next])
+		}
+		next++
 	}
 	return free, nil
 }

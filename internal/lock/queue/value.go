@@ -24,7 +24,7 @@ type Front struct {
 
 // IsBusy returns whether a lock has any live entry.
 func IsBusy(name string) script.TypedCall[bool] {
-	return script.TypedCall[bool]{Call: valueCall("isBusy", name), Parse: parseFlag}
+	return script.TypedCall[bool]{Call: valueCall("isBusy", name), Parse: script.ParseFlag}
 }
 
 // ReadFront returns a lock's Front.
@@ -37,19 +37,11 @@ func Publish(name string, v Value) script.TypedCall[bool] {
 	text := script.AppendDecimal(nil, v.Token, maxTokenDigits)
 	text = append(text, v.Key[:]...)
 	text = append(text, v.Text...)
-	return script.TypedCall[bool]{Call: valueCall("publish", name, string(text)), Parse: parseFlag}
+	return script.TypedCall[bool]{Call: valueCall("publish", name, string(text)), Parse: script.ParseFlag}
 }
 
 func valueCall(function string, args ...string) script.Call {
 	return script.Call{Module: "lock.value", Function: function, Args: args, SharedKey: IndexKey, Weight: readWeight}
-}
-
-func parseFlag(text string, _ []string) (bool, error) {
-	set := text == script.Flag(true)
-	if text != script.Flag(set) {
-		return false, script.ErrBadReply
-	}
-	return set, nil
 }
 
 func parseFront(writer string, stored []string) (front Front, err error) {

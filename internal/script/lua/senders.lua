@@ -11,4 +11,8 @@ local function expiryOf(lastBatch)
   return (second + 1) * 1000 + retention
 end
 
-return {expiryOf = expiryOf}
+local function identityOf(lastBatch)
+  return lastBatch:match('^%d+ %d+ %d+ (.*)') or ''
+end
+
+return {expiryOf = expiryOf, identityOf = identityOf}

@@ -2,6 +2,7 @@
 
 local batch = require('batch')
 local expiryOf = require('senders').expiryOf
+local identityOf = require('senders').identityOf
 
 local upgrade = {}
 
@@ -38,8 +39,7 @@ function upgrade.findOldClient(cursor)
   if not lastBatch then
     return nextCursor, {}
   end
-  local identity = lastBatch:match('^%d+ %d+ %d+ (.*)')
-  return nextCursor, {string.format('%.0f', expiryOf(lastBatch) - batch.now), identity}
+  return nextCursor, {string.format('%.0f', expiryOf(lastBatch) - batch.now), identityOf(lastBatch)}
 end
 
 -- An old client may have come since the group's scan, so the node looks again as it writes.

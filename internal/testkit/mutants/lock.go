@@ -21,7 +21,7 @@ var lockMutants = []mutant{
 		rule: "A DROP that has no reply is sent again.",
 		edits: []edit{
 			replace("p.nextSendAt = now", "if sent.kind != queue.Drop { p.nextSendAt = now }").
-				using("if sent.kind == queue.Drop { p.mayExist = false }"),
+				using("if sent.kind == queue.Drop { p.mayExist = false"),
 		},
 		properties: []string{"contention"},
 	},

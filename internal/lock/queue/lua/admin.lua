@@ -14,8 +14,7 @@ end
 
 local function identityOf(entry)
   local group = entry.key:sub(go.GROUP_FIRST, go.GROUP_LAST)
-  local lastBatch = redis.call('HGET', batch.hash, go.SENDER_PREFIX .. group) or ''
-  return lastBatch:match('^%d+ %d+ %d+ (.*)') or ''
+  return require('senders').identityOf(redis.call('HGET', batch.hash, go.SENDER_PREFIX .. group) or '')
 end
 
 -- Returns the next cursor, and for each live entry of a page `<entry><expiry>;<identity>`.

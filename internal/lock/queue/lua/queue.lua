@@ -7,7 +7,7 @@
 --   |<incarnation> <id> <due> <grants> <waiters> <tombstones> <told for> <told up to>
 --
 -- The others are elements of the index, <id><class><entry>, and the three numbers count them.
--- entry.go explains an entry's parts, and grant.lua the last two of the field.
+-- entry.go explains an entry's parts, and readers.lua the last two of the field.
 
 local batch = require('batch')
 local index = require('lock.index')
