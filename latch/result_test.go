@@ -110,13 +110,15 @@ func TestA9ProgressFollowsARoundToItsOutcome(t *testing.T) {
 		next("the end")
 
 		worker = s.reset(worker)
-		next = s.follow(s.ctx, p.attach("job"))
+		watcher = p.attach("job")
+		next = s.follow(s.ctx, watcher)
 		next("0 of -1")
 		site.Must(t, worker.Expect(s.ctx, 3))
 		next("0 of 3")
 		s.arrive(worker, "a")
 		site.Must(t, worker.Abort(s.ctx, "disk full"))
 		site.Equal(t, "the reason", s.inspect(worker).Reason, "disk full")
+		site.Receive(t, "the abort", watcher.Failed()) // a poll may have shown the arrival alone
 		next("1 of 3, aborted disk full")
 		next("the end")
 	})
