@@ -16,6 +16,7 @@ func longHoldProperty(r *proptest.Run) {
 	parties := newParties(r)
 	checkers := newLockCheckers(r, 2)
 	h := longHold{run: r, split: drawSplit(t, len(r.Cluster.Addrs()))}
+	h.holder = parties[holderClient].caller("holder").at(checkers[0])
 	start := func(client int, name string, checker *lockChecker, v visit) {
 		r.Go(func() { parties[client].caller(name).at(checker).visit(v) })
 		sleep(r.Context(), 20*time.Millisecond) // enough to enter
@@ -44,13 +45,17 @@ func longHoldProperty(r *proptest.Run) {
 
 // A longHold is one run of that property.
 type longHold struct {
-	run *proptest.Run
+	run    *proptest.Run
+	holder visitor
 	split
 }
 
 // wipePivot leaves the holder with the pivot once that is out of quarantine, or about to be.
 func (h longHold) wipePivot(t *rapid.T) {
 	wipe(h.run, drawWipe(t), h.pivot)
+	if oneIn(t, 2) { // no heartbeat fails, as another call finds the new marker first
+		h.holder.inspect(lease / 8)
+	}
 	sleep(h.run.Context(), lease+drawPause(t, lease))
 	onLinks(h.run, holderClient, h.rest, "cut", (*proptest.Link).Cut)
 }
