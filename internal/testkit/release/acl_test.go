@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -53,9 +54,7 @@ func TestReleasedACLAllowsEverything(t *testing.T) {
 	useLocks(t, g, rival)
 	kept := site.Value(latch.NewNamed(ctx, g, "kept", aAndB, latch.WithTTL(latch.Forever)))(t)
 	site.Must(t, kept.Arrive(ctx, "a"))
-	swept := site.Value(latch.New(ctx, g, "swept", 2, latch.WithTTL(100*time.Millisecond)))(t)
-	site.Must(t, swept.CountDown(ctx))
-	site.Must(t, swept.Close())
+	leaveLatchToTheSweep(t, g)
 
 	// A full node still takes reads.
 	site.Must(t, c.Admin(0).ConfigSet(ctx, "maxmemory", "1").Err())
@@ -81,6 +80,24 @@ func TestReleasedACLAllowsEverything(t *testing.T) {
 	next := site.Value(kept.Reset(ctx))(t)
 	site.Must(t, next.Abort(ctx, "enough"))
 	site.Must(t, next.Delete(ctx))
+}
+
+// leaveLatchToTheSweep abandons a latch with one arrival. Its ttl is so short that it
+// may expire before that arrival, and is then made anew.
+func leaveLatchToTheSweep(t *testing.T, g *node.Group) {
+	t.Helper()
+	ctx := site.Context(t)
+	site.Eventually(t, "a short-lived latch takes an arrival", func() error {
+		swept, err := latch.New(ctx, g, "swept", 2, latch.WithTTL(100*time.Millisecond))
+		if err == nil {
+			err = swept.CountDown(ctx)
+			site.Must(t, swept.Close())
+		}
+		if !errors.Is(err, latch.ErrExpired) {
+			site.Must(t, err)
+		}
+		return err
+	})
 }
 
 func firstOutOfService(status node.Status) bool { return !status.Nodes[0].InService }

@@ -32,8 +32,9 @@ func upgradeFollowsTheLastOldClient(t *testing.T, s mixedSite) {
 	site.Must(t, old.lease.Err())
 	site.Value(s.connectOld(s.NewClient()))(t).Close()
 
-	old.stop(t)
+	old.Crash()
 	wantNewRefused(t, site.ErrorOf(s.connectNew(s.NewClient())))
+	old.stop(t) // only now, as closing without the nodes may take a third of the lease
 	time.Sleep(mixedLease + site.ShortWait)
 
 	g := site.Value(s.connectNew(s.NewClient()))(t)
