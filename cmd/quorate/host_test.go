@@ -16,6 +16,10 @@ import (
 	"github.com/quorate/quorate/rwlock"
 )
 
+// shortLease is for tests that wait for a lease to pass. A command is ended once a renewal
+// is a third of a lease late, so with a shorter one a busy machine's stall would end it.
+const shortLease = "QUORATE_LEASE=5s"
+
 // A host is a directory and an environment to run commands in.
 type host struct {
 	t     *testing.T

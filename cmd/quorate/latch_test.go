@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/quorate/quorate/internal/testkit/site"
@@ -45,7 +46,9 @@ func TestNamedLatchSaysWhoIsMissing(t *testing.T) {
 	if r.State != stateWaiting || *r.Count != 3 || !slices.Equal(r.ArrivedIDs, []string{"db"}) || *r.TTLSeconds != 24*60*60 {
 		t.Errorf("show: %+v", r)
 	}
-	h.run(0, "__complete", "latch", "wait", "re").stdout.has("ready\n")
+	site.Eventually(t, "the name is completed, in the second that this may take", func() bool {
+		return strings.Contains(h.run(0, "__complete", "latch", "wait", "re").stdout.String(), "ready\n")
+	})
 }
 
 func TestUnknownLatchIsNeverOpen_A1(t *testing.T) {

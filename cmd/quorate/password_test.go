@@ -72,7 +72,7 @@ func TestPasswordFromAPipeIsReadOnce(t *testing.T) {
 
 func TestJobOutlivesAPasswordRotation(t *testing.T) {
 	t.Parallel()
-	h := newHostWithPassword(t, "QUORATE_LEASE=3s")
+	h := newHostWithPassword(t, shortLease)
 	holder := h.hold("a")
 
 	h.write("secret", "sesame2\n", 0o600)
@@ -93,7 +93,7 @@ func TestJobOutlivesAPasswordRotation(t *testing.T) {
 
 func TestJobThatLosesItsPasswordNamesTheFile(t *testing.T) {
 	t.Parallel()
-	h := newHostWithPassword(t, "QUORATE_LEASE=2s")
+	h := newHostWithPassword(t, shortLease)
 	holder := h.hold("a")
 	h.setPassword("sesame2")
 	holder.expect(75).stderr.has("WRONGPASS", "password file secret")

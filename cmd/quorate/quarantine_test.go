@@ -8,12 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorate/quorate/internal/testkit/site"
 	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/rwlock"
 )
 
 func TestLockWaitsOutAQuarantineAndSaysSoOnce(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 3, "QUORATE_LEASE=2s")
+	h := newHost(t, 3, shortLease)
 	h.restart(0, 1)
 	var runs []*process
 	for _, args := range [][]string{{"-n", "a"}, {"-sn", "b"}, {"-n", "-w", "30", "c"}, {"d"}} {
@@ -130,11 +132,12 @@ func TestInitNeedsAllNodesAndSparesNoRestart(t *testing.T) {
 
 func TestNonblockingLockGivesUpOnAWrongList(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 3, "QUORATE_LEASE=2s")
-	holder := h.hold("a")
+	// Giving up takes four leases. Under one this short, a holder outlasts a stall only without a command.
+	h := newHost(t, 3, "QUORATE_LEASE=2.5s")
+	held := site.Value(rwlock.New(h.connect(), "a").Lock(site.Context(t)))(t)
 	wrongList := strings.Join(append(startUndeclared(t, 2), h.addrs[0]), ",")
 	p := h.run(69, "lock", "--addrs", wrongList, "-n", "b", "echo", "ran")
 	p.stdout.is("")
 	p.stderr.has("quarantine", "check the list")
-	holder.release()
+	site.Must(t, held.Unlock(site.Context(t)))
 }

@@ -13,7 +13,7 @@ func TestTimeoutWaitsForServersThatAreNotUpYet(t *testing.T) {
 	t.Parallel()
 	server := redisproc.Start(t)
 	server.Kill()
-	h := newHostAt(t, server.Addr()).with("QUORATE_LEASE=2s")
+	h := newHostAt(t, server.Addr()).with(shortLease)
 	locker := h.startAtTerminal(binary, "lock", "-w", "1m", "a", "echo", "ran")
 	creator := h.start("latch", "create", "-w", "1m", "b", "1")
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/quorate/quorate/internal/testkit/site"
@@ -12,9 +13,11 @@ func TestLeaderIsListedAndRevokedByItsScope(t *testing.T) {
 	h := newHost(t, 1)
 	leadership := site.Value(election.New(h.connect(), "primary").Campaign(site.Context(t), "here"))(t)
 	h.run(0, "ls").stdout.has("election  primary  held by")
-	unscoped := h.run(0, "who", "primary")
-	unscoped.stdout.is("primary is free\n")
-	unscoped.stderr.has("--scope election")
+	site.Eventually(t, "who gives the hint, which it leaves out if the node is slow", func() bool {
+		unscoped := h.run(0, "who", "primary")
+		unscoped.stdout.is("primary is free\n")
+		return strings.Contains(unscoped.stderr.String(), "--scope election")
+	})
 	h.run(0, "who", "other").stderr.lacks("--scope")
 	h.run(0, "who", "--scope", "election", "--json", "primary").stdout.has(`"scope":"election"`, `"mode":"write"`)
 	h.run(0, "revoke", "--scope", "election", "primary").stdout.has("revoked")

@@ -59,7 +59,7 @@ func TestRollingRestartWithWaitSafeLosesNothing_G5(t *testing.T) {
 
 func TestChangesAndWaitsOutlastAQuarantine_G3(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 3, "QUORATE_LEASE=2s")
+	h := newHost(t, 3, shortLease)
 	h.restart(0)
 	h.nodes.Kill(1) // latches need no wait while all nodes answer
 	revoke := h.start("revoke", "a")

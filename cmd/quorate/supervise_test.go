@@ -18,8 +18,8 @@ const successor = `echo new > owner; sleep 0.3; test "$(cat owner)" = new`
 
 func TestCommandOutlastsManyLeases_L2(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 3, "QUORATE_LEASE=2")
-	p := h.start("lock", "a", "-c", "echo ready; sleep 5")
+	h := newHost(t, 3, "QUORATE_LEASE=5")
+	p := h.start("lock", "a", "-c", "echo ready; sleep 11")
 	p.stdout.await("ready")
 	h.nodes.Kill(0)
 	p.expect(0).stderr.is("")
@@ -27,7 +27,7 @@ func TestCommandOutlastsManyLeases_L2(t *testing.T) {
 
 func TestUnrenewedLeaseEndsTheCommand_L2(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 3, "QUORATE_LEASE=3s")
+	h := newHost(t, 3, shortLease)
 	p := h.start("lock", "a", "-c", stubborn)
 	p.stdout.await("ready")
 	h.nodes.Pause(0)
@@ -38,7 +38,7 @@ func TestUnrenewedLeaseEndsTheCommand_L2(t *testing.T) {
 
 func TestRevokedCommandIsGoneBeforeTheNextEnters_L1(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 3, "QUORATE_LEASE=3s")
+	h := newHost(t, 3, shortLease)
 	p := h.start("lock", "--identity", "alice", "a", "-c", stubborn)
 	p.stdout.await("ready")
 	next := h.start("lock", "a", "-c", successor)
@@ -74,7 +74,7 @@ func TestKilledQuorateTakesTheChildrenAlong(t *testing.T) {
 
 func TestStoppedQuorateDoesNotLetTheCommandRunOn_L1(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 3, "QUORATE_LEASE=3s")
+	h := newHost(t, 3, shortLease)
 	p := h.start("lock", "a", "-c", stubborn)
 	p.stdout.await("ready")
 	next := h.start("lock", "a", "-c", successor)

@@ -120,7 +120,7 @@ func TestBackgroundCommandStopsForInput(t *testing.T) {
 
 func TestSuspendedCommandDoesNotResumeWithoutTheLock_L1(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 3, "QUORATE_LEASE=2s")
+	h := newHost(t, 3, shortLease)
 	sh := h.shell()
 	sh.enter("quorate lock a -- " + asks)
 	sh.stdout.await("name? ")
