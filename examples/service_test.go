@@ -256,8 +256,9 @@ func TestServiceStartsBeforeItsServersAndStopsUnderLoad(t *testing.T) {
 	staying.awaitSuccess()
 	const ofHolderAndRival = 2
 	site.Equal(t, "updates that were confirmed", stopLoad()+ofHolderAndRival, backend.updates.Load()-before)
-	for info, err := range rwlock.List(t.Context(), group) {
-		t.Errorf("left behind: %+v, %v", info, err)
+	// Closing waits only briefly for a straggler, so one node may still list an entry.
+	for _, account := range []string{"ann", "bob", "cy"} {
+		site.Value(rwlock.New(group, "account/"+account).TryLock(t.Context()))(t)
 	}
 
 	// G13: a hold is a span under its request's.
