@@ -37,8 +37,9 @@ func TestStatistics(t *testing.T) {
 	}
 }
 
-// exercise runs a workload briefly, in this process.
-func exercise(t *testing.T, load workload, c contender) result {
+// exercise runs a workload in this process, until a brief measurement shows enough or a
+// minute has passed. On a busy machine, the workers may not run at all during one.
+func exercise(t *testing.T, load workload, c contender, enough func(result) bool) result {
 	t.Helper()
 	prepared, err := load.prepare(t.Context(), c, servers{})
 	if err != nil {
@@ -49,10 +50,17 @@ func exercise(t *testing.T, load workload, c contender) result {
 	for _, w := range prepared.workers {
 		go w.run(t.Context(), &stop)
 	}
-	res, samples := measure(prepared.workers, 200*time.Millisecond, false)
-	res.summarize(prepared.workers, samples)
-	return res
+	deadline := time.Now().Add(time.Minute)
+	for {
+		res, samples := measure(prepared.workers, 200*time.Millisecond, false)
+		res.summarize(prepared.workers, samples)
+		if enough(res) || time.Now().After(deadline) {
+			return res
+		}
+	}
 }
+
+func hasViolation(res result) bool { return res.Failures.Violation != "" }
 
 // localLock is a contender whose readers and writers take the given locks.
 func localLock(read, write sync.Locker) contender {
@@ -78,8 +86,12 @@ func TestExclusionCheck(t *testing.T) {
 		"writers meet":          {localLock(&lax, lax.RLocker()), true},
 	} {
 		load := lockLoad{clients: 4, goroutines: 1, readers: 2, oneName: true, hold: time.Millisecond}
-		res := exercise(t, load, c.lock)
-		if res.Operations == 0 || (res.Failures.Violation != "") != c.broken {
+		enough := func(res result) bool {
+			awaitsViolation := c.broken && !hasViolation(res)
+			return res.Operations > 0 && !awaitsViolation
+		}
+		res := exercise(t, load, c.lock, enough)
+		if res.Operations == 0 || hasViolation(res) != c.broken {
 			t.Errorf("%s: %d operations, violation %q", name, res.Operations, res.Failures.Violation)
 		}
 	}
@@ -89,8 +101,9 @@ func TestStarvedWorkerCountsAsWaiting(t *testing.T) {
 	var held sync.Mutex
 	held.Lock()
 	defer held.Unlock()
-	res := exercise(t, hotName(1, 1, 0), localLock(&held, &held))
-	if res.WorstWait < res.Elapsed/2 {
+	showsTheWait := func(res result) bool { return res.WorstWait >= res.Elapsed/2 }
+	res := exercise(t, hotName(1, 1, 0), localLock(&held, &held), showsTheWait)
+	if !showsTheWait(res) {
 		t.Errorf("worst wait %v in a trial of %v", res.WorstWait, res.Elapsed)
 	}
 }
@@ -107,8 +120,8 @@ func TestLatchChecks(t *testing.T) {
 	broken := contender{latches: func(context.Context, servers) (latchClient, error) {
 		return func(_ context.Context, _ string, count int) (latchHandle, error) { return alwaysOpen{count}, nil }, nil
 	}}
-	res := exercise(t, cycleLoad{cycles: 1, parties: 2, work: time.Millisecond}, broken)
-	if res.Failures.Violation == "" {
+	res := exercise(t, cycleLoad{cycles: 1, parties: 2, work: time.Millisecond}, broken, hasViolation)
+	if !hasViolation(res) {
 		t.Error("an early opening went unnoticed")
 	}
 	prepared, err := countDownLoad{goroutines: 1}.prepare(t.Context(), broken, servers{})
