@@ -108,6 +108,25 @@ func TestCtrlZSuspendsAndFgResumes(t *testing.T) {
 	}
 }
 
+// In a pipeline, a command's first read of the terminal stops it. Here that follows the Ctrl-Z.
+func TestCtrlZSuspendsACommandThatIsJustAskingForTheTerminal(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, 1)
+	h.write("script", `trap 'suspended=yes' TSTP; echo ready
+until [ "$suspended" ]; do :; done
+read name; echo "hello $name"
+`, 0o644)
+	sh := h.shell()
+	sh.enter("quorate lock a -- sh script | cat")
+	sh.stdout.await("ready")
+	sh.send(ctrlZ)
+	sh.stdout.await("Stopped")
+	sh.stdout.await("prompt> ")
+	sh.enter("fg")
+	sh.answer()
+	sh.expectCode("0")
+}
+
 func TestBackgroundCommandStopsForInput(t *testing.T) {
 	t.Parallel()
 	sh := newHost(t, 1).shell()

@@ -177,9 +177,10 @@ func (j *Job) followExit(status unix.WaitStatus) {
 // group that the user's shell watches.
 func (j *Job) followStop(sig syscall.Signal) {
 	j.stopped = true
+	asksForTerminal := sig == unix.SIGTTIN || sig == unix.SIGTTOU
 	switch {
 	case j.terminal == nil:
-	case sig == unix.SIGTTIN || sig == unix.SIGTTOU:
+	case asksForTerminal && !j.suspending: // or continuing it would undo the Ctrl-Z
 		j.wantsTerminal = true
 		if j.terminal.belongsTo(ownGroup()) || j.terminal.belongsTo(j.pid) {
 			j.resume()
