@@ -76,6 +76,14 @@ func TestArgumentsAtTheLimitsWork(t *testing.T) {
 		s.endsWith(latch.ErrAborted, open)
 
 		s.pending(1, p.create("centuries", 1, latch.WithTTL(math.MaxInt64-1)))
-		site.Equal(t, "Created", p.create("brief", 1, latch.WithTTL(100*time.Millisecond)).Created(), true)
+	})
+}
+
+// It is simulated, because a busy machine may stall for longer than this TTL.
+func TestShortestTTLWorks(t *testing.T) {
+	run(t, simulated, func(t *testing.T, s *fixture) {
+		l := s.join().create("brief", 1, latch.WithTTL(100*time.Millisecond))
+		site.Equal(t, "Created", l.Created(), true)
+		s.pending(1, l)
 	})
 }

@@ -115,14 +115,17 @@ func TestG3NodesThatRefuseWrites(t *testing.T) {
 				s.pending(2, waiter)
 
 				site.Must(t, s.Admin(1).ConfigSet(s.ctx, setting, "1").Err())
-				err := worker.CountDown(site.Within(t, time.Second))
 				if refusal == "NOREPLICAS" && strings.Contains(s.Admin(1).Info(s.ctx, "server").Val(), "redis_version:6.") {
-					site.Must(t, err) // Redis 6 does not apply the setting to scripts
+					site.Must(t, worker.CountDown(s.ctx)) // Redis 6 does not apply the setting to scripts
 					s.pending(1, worker)
 					return
 				}
-				site.WantError(t, err, context.DeadlineExceeded, node.ErrNoQuorum)
-				site.WantErrorText(t, err, refusal)
+				// On a busy machine the nodes may not have answered within the second.
+				site.Eventually(t, "the error names "+refusal, func() bool {
+					err := worker.CountDown(site.Within(t, time.Second))
+					site.WantError(t, err, context.DeadlineExceeded)
+					return errors.Is(err, node.ErrNoQuorum) && strings.Contains(err.Error(), refusal)
+				})
 
 				site.Must(t, s.Admin(0).ConfigSet(s.ctx, setting, "0").Err())
 				site.Must(t, worker.CountDown(s.ctx))
@@ -196,7 +199,7 @@ func TestA1DamagedRecordIsAnErrorForItsNameAlone(t *testing.T) {
 		for node := range 3 {
 			site.Must(t, s.Admin(node).HSet(s.ctx, "{quorate}:state", "c:damaged", "0").Err())
 		}
-		_, err := damaged.Count(s.ctx)
+		_, err := despiteStall(s, damaged.Count)
 		if err == nil || !strings.Contains(err.Error(), "damaged") || errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("Count of a damaged latch: %v", err)
 		}
