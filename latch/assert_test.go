@@ -54,14 +54,14 @@ func background(t *testing.T, call func() error) (result func() error) {
 
 func (s *fixture) count(l *latch.Latch) int {
 	s.T.Helper()
-	count, err := despiteStall(s, l.Count)
+	count, err := l.Count(s.ctx)
 	site.Must(s.T, err)
 	return count
 }
 
 func (s *fixture) inspect(l *latch.Latch) latch.Info {
 	s.T.Helper()
-	info, err := despiteStall(s, l.Inspect)
+	info, err := l.Inspect(s.ctx)
 	site.Must(s.T, err)
 	return info
 }
@@ -83,7 +83,7 @@ func (s *fixture) reset(l *latch.Latch) *latch.Latch {
 // lists checks the result of Missing or Arrived.
 func (s *fixture) lists(read func(context.Context) ([]string, error), want ...string) {
 	s.T.Helper()
-	got, err := despiteStall(s, read)
+	got, err := read(s.ctx)
 	site.Must(s.T, err)
 	if !slices.Equal(got, want) {
 		s.T.Fatalf("got %d ids, want %d: %.40q, not %.40q", len(got), len(want), got[:min(len(got), 10)], want[:min(len(want), 10)])

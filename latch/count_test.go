@@ -88,7 +88,7 @@ func TestA3ConcurrentCountIsExact(t *testing.T) {
 		read := func(l *latch.Latch) error {
 			for least := int64(0); least < total; {
 				least = max(acknowledged.Load(), highestRead.Load())
-				count, err := despiteStall(s, l.Count)
+				count, err := l.Count(s.ctx)
 				if err != nil {
 					return err
 				}

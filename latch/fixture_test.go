@@ -108,12 +108,7 @@ func (p party) createOpen(name string, opts ...latch.Option) *latch.Latch {
 
 func (p party) attach(name string) *latch.Latch {
 	p.fixture.T.Helper()
-	return p.made(p.tryAttach(name))
-}
-
-func (p party) tryAttach(name string) (*latch.Latch, error) {
-	attach := func(ctx context.Context) (*latch.Latch, error) { return latch.Attach(ctx, p.Group, name) }
-	return despiteStall(p.fixture, attach)
+	return p.made(latch.Attach(p.fixture.ctx, p.Group, name))
 }
 
 func (p party) made(l *latch.Latch, err error) *latch.Latch {
@@ -122,19 +117,13 @@ func (p party) made(l *latch.Latch, err error) *latch.Latch {
 	return l
 }
 
-func (p party) list() []latch.Info {
+func (p party) list() (all []latch.Info) {
 	p.fixture.T.Helper()
-	return site.Value(despiteStall(p.fixture, p.collect))(p.fixture.T)
-}
-
-func (p party) collect(ctx context.Context) (all []latch.Info, _ error) {
-	for info, err := range latch.List(ctx, p.Group) {
-		if err != nil {
-			return nil, err
-		}
+	for info, err := range latch.List(p.fixture.ctx, p.Group) {
+		site.Must(p.fixture.T, err)
 		all = append(all, info)
 	}
-	return all, nil
+	return all
 }
 
 // numbered returns n ids, in sorted order.

@@ -66,15 +66,11 @@ func TestListIsCompleteAndSortedAcrossPagesAndNodes(t *testing.T) {
 			site.Equal(t, "Count", info.Count, i+1)
 		}
 
-		first, err := despiteStall(s, func(ctx context.Context) (latch.Info, error) {
-			for info, err := range latch.List(ctx, operator.Group) {
-				return info, err
-			}
-			return latch.Info{}, nil
-		})
-		site.Must(t, err)
-		site.Equal(t, "the first name", first.Name, names[0])
-
+		for info, err := range latch.List(s.ctx, operator.Group) {
+			site.Must(t, err)
+			site.Equal(t, "the first name", info.Name, names[0])
+			break
+		}
 		cancelled, cancel := context.WithCancel(s.ctx)
 		cancel()
 		var errs []error

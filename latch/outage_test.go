@@ -199,8 +199,8 @@ func TestA1DamagedRecordIsAnErrorForItsNameAlone(t *testing.T) {
 		for node := range 3 {
 			site.Must(t, s.Admin(node).HSet(s.ctx, "{quorate}:state", "c:damaged", "0").Err())
 		}
-		_, err := despiteStall(s, damaged.Count)
-		if err == nil || !strings.Contains(err.Error(), "damaged") || errors.Is(err, context.DeadlineExceeded) {
+		_, err := damaged.Count(s.ctx)
+		if err == nil || !strings.Contains(err.Error(), "damaged data") || errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("Count of a damaged latch: %v", err)
 		}
 		s.arrive(sound, "a")

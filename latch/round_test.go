@@ -18,7 +18,7 @@ func TestA6ResetStartsTheNextRound(t *testing.T) {
 		second := s.reset(first)
 		site.WantError(t, straggler.CountDown(s.ctx), latch.ErrReset)
 		site.WantError(t, straggler.Arrive(s.ctx, "b"), latch.ErrReset)
-		site.WantError(t, site.ErrorOf(despiteStall(s, straggler.Count)), latch.ErrReset)
+		site.WantError(t, site.ErrorOf(straggler.Count(s.ctx)), latch.ErrReset)
 		s.endsWith(latch.ErrReset, first, straggler)
 		joined := other.create("stage", 2)
 		s.pending(2, second, joined)

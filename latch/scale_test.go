@@ -147,7 +147,7 @@ func TestScaleWaiters(t *testing.T) {
 	handles := make([]*latch.Latch, scaled(1_000, 10_000))
 	s.measure(fmt.Sprintf("attach %d handles", len(handles)), allNodes, func() {
 		site.Must(t, inParallel(len(handles), callers, func(i int) (err error) {
-			handles[i], err = p.tryAttach("start")
+			handles[i], err = latch.Attach(s.ctx, p.Group, "start")
 			return err
 		}))
 	})
@@ -191,7 +191,7 @@ func TestScaleOpenLatches(t *testing.T) {
 	site.Eventually(s.T, "idle latches have no goroutines", func() bool { return runtime.NumGoroutine() < goroutines+100 })
 	s.measure("open them", allNodes, func() {
 		site.Must(t, inParallel(len(names), callers, func(i int) error {
-			l, err := worker.tryAttach(names[i])
+			l, err := latch.Attach(s.ctx, worker.Group, names[i])
 			if err != nil {
 				return err
 			}

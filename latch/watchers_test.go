@@ -1,7 +1,6 @@
 package latch_test
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 	"testing"
@@ -66,13 +65,11 @@ func TestScaleWatchers(t *testing.T) {
 	s.ctx = site.Within(t, 10*time.Minute)
 	worker := s.join()
 	last := worker.create("watched", 1, neverRenewed)
-	direct := node.Config{Addrs: []string{s.Admin(0).Options().Addr}, Lease: time.Minute, WaitForQuorum: true}
 	handles := make([]*latch.Latch, scaled(5, 5000))
 	for i := range handles {
-		g := site.Value(node.Connect(s.ctx, direct))(t)
+		g := site.Value(node.Connect(s.ctx, node.Config{Addrs: []string{s.Admin(0).Options().Addr}, Lease: time.Minute}))(t)
 		t.Cleanup(func() { site.Must(t, g.Close()) })
-		attach := func(ctx context.Context) (*latch.Latch, error) { return latch.Attach(ctx, g, "watched") }
-		handles[i] = site.Value(despiteStall(s, attach))(t)
+		handles[i] = site.Value(latch.Attach(s.ctx, g, "watched"))(t)
 	}
 
 	const others = 20

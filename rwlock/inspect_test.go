@@ -2,9 +2,7 @@ package rwlock_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"testing"
 	"time"
@@ -106,34 +104,21 @@ func TestListYieldsEveryHeldNameOnceAndSorted(t *testing.T) {
 	}
 
 	var got []string
-	for _, info := range listUpTo(t, operator, math.MaxInt) {
+	for info, err := range rwlock.List(site.Context(t), operator.Group) {
+		site.Must(t, err)
 		wantClaims(t, info.Holders, rwlock.Claim{Identity: "holder", Write: true})
 		got = append(got, info.Name)
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("List yields %d names, want %d in order: %q", len(got), len(want), got)
 	}
-	site.Equal(t, "the start of a second listing", listUpTo(t, operator, 1)[0].Name, want[0])
-}
-
-// listUpTo starts over for want of a quorum: List does not wait for one, and on a busy
-// machine a process may stall for longer than a node is given to answer.
-func listUpTo(t *testing.T, p *party, limit int) (listed []rwlock.Info) {
-	t.Helper()
-	site.Eventually(t, "a majority answers", func() error {
-		listed = nil
-		for info, err := range rwlock.List(site.Context(t), p.Group) {
-			if errors.Is(err, node.ErrNoQuorum) {
-				return err
-			}
-			listed = append(listed, site.Value(info, err)(t))
-			if len(listed) == limit {
-				break
-			}
+	for info, err := range rwlock.List(site.Context(t), operator.Group) {
+		site.Must(t, err)
+		if info.Name != want[0] {
+			t.Errorf("a second listing starts at %q", info.Name)
 		}
-		return nil
-	})
-	return listed
+		break
+	}
 }
 
 func TestG3InspectListAndRevokeSayWhyTheyFail(t *testing.T) {

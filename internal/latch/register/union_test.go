@@ -1,10 +1,8 @@
 package register_test
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -14,35 +12,8 @@ import (
 	"github.com/quorate/quorate/internal/latch/record"
 	"github.com/quorate/quorate/internal/latch/register"
 	"github.com/quorate/quorate/internal/quorum"
-	"github.com/quorate/quorate/internal/script"
 	"github.com/quorate/quorate/internal/testkit/site"
 )
-
-// silence matches the causes that an error gives for a node that has not answered in time.
-var silence = regexp.MustCompile(`no reply for|timeout`)
-
-// answered returns the result of a call that must succeed. It asks again after a silence,
-// which on a busy machine may be a process that was not scheduled.
-func answered[T any](t *rapid.T, call func() (T, error)) T {
-	t.Helper()
-	const attempts = 5
-	for attempt := 1; ; attempt++ {
-		value, err := call()
-		if err == nil {
-			return value
-		}
-		// Arrived and Missing report the silence of a single node as ErrRaced.
-		wasSilent := silence.MatchString(err.Error()) || errors.Is(err, register.ErrRaced)
-		if attempt == attempts || !wasSilent {
-			t.Fatal(err)
-		}
-	}
-}
-
-func ask[R any](t *rapid.T, g *quorum.Group, node int, call script.TypedCall[R]) R {
-	t.Helper()
-	return answered(t, func() (quorum.Reply[R], error) { return quorum.AskNode(t.Context(), g, node, call) }).Value
-}
 
 // A3: whatever parts of the arrivals two nodes hold, and in whichever order, a
 // read finds their union and leaves it on both.
@@ -70,26 +41,35 @@ func TestReadRepairsDifferingSets(t *testing.T) {
 
 	latches := 0
 	rapid.Check(t, func(t *rapid.T) {
+		succeed := func(err error) {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
 		latches++
 		name := fmt.Sprint("latch ", latches)
-		v := answered(t, func() (register.View, error) { return client.Apply(ctx, name, create) })
+		v, err := client.Apply(ctx, name, create)
+		succeed(err)
 
 		came := map[string]bool{}
 		for range rapid.IntRange(0, 8).Draw(t, "batches") {
 			from := rapid.IntRange(0, len(ids)-1).Draw(t, "from")
 			to := min(from+rapid.SampledFrom([]int{1, 5, 64, 65, record.PageSize}).Draw(t, "size"), len(ids))
 			for _, node := range rapid.SampledFrom([][]int{{0}, {1}, {0, 1}}).Draw(t, "nodes") {
-				ask(t, g, node, record.Arrive(name, &v.Header, elements[from:to]))
+				_, err := quorum.AskNode(ctx, g, node, record.Arrive(name, &v.Header, elements[from:to]))
+				succeed(err)
 			}
 			for _, id := range ids[from:to] {
 				came[id] = true
 			}
 		}
 
-		read := register.Change{Edit: register.Keep}
-		v = answered(t, func() (register.View, error) { return client.Apply(ctx, name, read) })
-		arrived := answered(t, func() ([]string, error) { return client.Arrived(ctx, name, &v) })
-		missing := answered(t, func() ([]string, error) { return client.Missing(ctx, name, &v, len(ids)) })
+		v, err = client.Apply(ctx, name, register.Change{Edit: register.Keep})
+		succeed(err)
+		arrived, err := client.Arrived(ctx, name, &v)
+		succeed(err)
+		missing, err := client.Missing(ctx, name, &v, len(ids))
+		succeed(err)
 		want := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !came[id] })
 		if !slices.Equal(arrived, want) || v.Arrived != len(want) {
 			t.Fatalf("%d arrived: %v, want %v", v.Arrived, arrived, want)
@@ -99,8 +79,9 @@ func TestReadRepairsDifferingSets(t *testing.T) {
 			t.Fatalf("missing: %v, want %v", missing, want)
 		}
 		for node := range 2 {
-			stored := ask(t, g, node, record.Get(name))
-			size := stored.Set(v.Round.Tag()).Size
+			reply, err := quorum.AskNode(ctx, g, node, record.Get(name))
+			succeed(err)
+			size := reply.Value.Set(v.Round.Tag()).Size
 			if size != len(came) {
 				t.Fatalf("node %d holds %d of %d arrivals", node, size, len(came))
 			}
