@@ -53,7 +53,7 @@ func TestDocsGiveTheTestedGrants(t *testing.T) {
 
 func TestDocumentedGrantsAllowEverything(t *testing.T) {
 	t.Parallel()
-	s := site.New(t, site.Options{Lease: shortLease, Real: true})
+	s := site.New(t, site.Options{Lease: steadyLease, Real: true})
 	setUser(t, s, documentedRules()...)
 	g := joinInService(s, asUser).Group
 	rival := joinInService(s, asUser).Group

@@ -136,7 +136,7 @@ func TestG3WhatCannotBeAHostIsRefusedByItsPosition(t *testing.T) {
 
 func TestAddressListWithSpacesAndTrailingComma(t *testing.T) {
 	t.Parallel()
-	s := site.New(t, site.Options{Lease: shortLease, Real: true})
+	s := site.New(t, site.Options{Real: true})
 	a := s.Addrs()
 	typed := fmt.Sprintf(" %s, REDIS://%s/ ,valkey://%s,", a[0], a[1], a[2])
 	plain := joinInService(s).Group

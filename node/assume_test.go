@@ -136,7 +136,7 @@ func TestClockFromATTLIsRightAndLeavesNone(t *testing.T) {
 	server := redisproc.Start(t, "--rename-command", "TIME", "")
 	cfg := node.Config{Addrs: []string{server.Addr()}, AssumeNoRollback: true}
 	began := time.Now().Truncate(time.Millisecond)
-	site.Must(t, node.Init(ctx, cfg))
+	mustInit(t, cfg)
 	held := site.Value(rwlock.New(connect(t, cfg), "a").Lock(ctx))(t)
 	clock := time.UnixMicro(int64(site.Value(held.Token(ctx))(t)))
 	if clock.Before(began) || clock.After(time.Now().Add(time.Millisecond)) {
@@ -167,7 +167,7 @@ func TestServerWithoutSUBSCRIBEWorksWithAWarning(t *testing.T) {
 func useEverything(t *testing.T, cfg node.Config) {
 	t.Helper()
 	ctx := site.Context(t)
-	site.Must(t, node.Init(ctx, cfg))
+	mustInit(t, cfg)
 	g := connect(t, cfg)
 	rival := connect(t, cfg)
 	awaitService(t, g)

@@ -39,7 +39,7 @@ func TestG5FirstStartOfManyClientsWithDifferingLeases(t *testing.T) {
 		for i := range groups {
 			starters.Go(func() {
 				addrs := slices.Concat(s.Addrs()[i/4:], s.Addrs()[:i/4])
-				groups[i], errs[i] = node.Connect(ctx, node.Config{Addrs: addrs, Namespace: namespace, Lease: asked(i)})
+				groups[i], errs[i] = tryConnect(ctx, node.Config{Addrs: addrs, Namespace: namespace, Lease: asked(i)})
 			})
 		}
 		starters.Wait()

@@ -39,8 +39,9 @@ func slotOf(node int) int { return script.Namespace("quorate").Slot(node, shards
 
 func startShardedCluster(t *testing.T, replicas int) *shardedCluster {
 	t.Helper()
+	const nodeTimeout = "5000" // in ms; a stall must not start a failover
 	start := func() *redisproc.Server {
-		return redisproc.Start(t, "--cluster-enabled", "yes", "--cluster-node-timeout", "3000",
+		return redisproc.Start(t, "--cluster-enabled", "yes", "--cluster-node-timeout", nodeTimeout,
 			"--cluster-require-full-coverage", "no", "--cluster-allow-replica-migration", "no",
 			"--repl-diskless-sync-delay", "0")
 	}
@@ -125,7 +126,7 @@ func (c *shardedCluster) addUser(server *redisproc.Server, name, furtherRules st
 // byURL lists a single seed, which is the primary of the first node.
 func (c *shardedCluster) byURL() node.Config {
 	url := "redis+cluster://app:" + secret + "@" + c.primaries[0].Addr()
-	return node.Config{Addrs: []string{url}, Shards: shards, Lease: clusterLease}
+	return node.Config{Addrs: []string{url}, Shards: shards, Lease: steadyLease}
 }
 
 func (c *shardedCluster) byClient() node.Config {
@@ -133,13 +134,13 @@ func (c *shardedCluster) byClient() node.Config {
 		Addrs:    []string{c.primaries[1].Addr()},
 		Username: "client",
 		Password: secret,
-		PoolSize: 1000, // after so many failed dials, go-redis starts a goroutine that outlasts Close
+		PoolSize: largePool,
 
 		// Or it would try CLIENT, which it can do without.
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
-	return node.Config{Clients: []redis.UniversalClient{closeLater(c.t, client)}, Shards: shards, Lease: clusterLease}
+	return node.Config{Clients: []redis.UniversalClient{closeLater(c.t, client)}, Shards: shards, Lease: steadyLease}
 }
 
 // failOver has a node's replica take over from its running primary. The OK of CLUSTER FAILOVER

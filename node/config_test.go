@@ -127,7 +127,7 @@ func TestG6ListOfAnotherSize(t *testing.T) {
 	t.Parallel()
 	s := site.New(t, site.Options{Nodes: 5, Real: true})
 	a := s.Addrs()
-	g := connect(t, node.Config{Addrs: a[:3], Lease: shortLease})
+	g := connect(t, node.Config{Addrs: a[:3]})
 	awaitService(t, g)
 	work := startWork(t, g)
 	for _, addrs := range [][]string{a[:1], a[:2], a, a[2:4]} {

@@ -63,7 +63,7 @@ func TestCredentialsAreAskedForEachConnection(t *testing.T) {
 		return "app", *password.Load(), nil
 	}}
 	rotate(secret)
-	site.Must(t, node.Init(site.Context(t), cfg))
+	mustInit(t, cfg)
 	g := connect(t, cfg)
 	work := startWork(t, g)
 
@@ -84,7 +84,8 @@ func TestCredentialsThatMisbehave(t *testing.T) {
 		return node.Config{Addrs: []string{server.Addr()},
 			Credentials: func(context.Context) (string, string, error) { return "", password(), nil }}
 	}
-	wantError(t, refusal(t, giving(func() string { <-t.Context().Done(); return "" })), node.ErrNoQuorum, "1.5s")
+	stalling := giving(func() string { <-t.Context().Done(); return "" })
+	wantError(t, site.ErrorOf(node.Connect(site.Context(t), stalling)), node.ErrNoQuorum, "1.5s")
 	wantError(t, refusal(t, giving(func() string { panic("a bug") })), node.ErrNoQuorum, "Config.Credentials", "a bug")
 
 	wrong := giving(func() string { return secret + "2" })
@@ -132,7 +133,7 @@ func TestTokensThatExpire(t *testing.T) {
 		return "app", *token.Load(), nil
 	}}
 	expire("first")
-	site.Must(t, node.Init(site.Context(t), cfg))
+	mustInit(t, cfg)
 	g := connect(t, cfg)
 	work := startWork(t, g)
 
@@ -173,7 +174,7 @@ func TestConnectionThatIsLoggedOutIsReplaced(t *testing.T) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
 		return expiringConn{Conn: conn, expired: func() bool { return expiries.Load() > before }}, err
 	}
-	site.Must(t, node.Init(site.Context(t), cfg))
+	mustInit(t, cfg)
 	g := connect(t, cfg)
 	expiries.Add(1)
 	site.Must(t, cycle(site.Context(t), rwlock.New(g, "name")))

@@ -25,6 +25,13 @@ type replicated interface {
 	failOver(*testing.T)
 }
 
+const (
+	// failoverTimeout is when a Sentinel gives a failover up.
+	failoverTimeout = 5 * time.Second
+	// largePool is a PoolSize. After so many failed dials, go-redis starts a goroutine that outlasts Close.
+	largePool = 1000
+)
+
 type sentinelSet struct {
 	primary, replica *redisproc.Server
 	sentinel         string
@@ -36,11 +43,12 @@ func startSentinelSet(t *testing.T) *sentinelSet {
 	s := &sentinelSet{primary: redisproc.Start(t), replica: redisproc.Start(t), sentinel: "127.0.0.1:" + port}
 	follow(t, s.replica.Admin(), s.primary.Admin())
 
+	// Until failOver, the Sentinel takes no silence of the primary for its death.
 	startSentinel(t, fmt.Sprintf(`port %s
 sentinel monitor main 127.0.0.1 %s 1
-sentinel down-after-milliseconds main 1500
-sentinel failover-timeout main 5000
-`, port, portOf(s.primary.Addr())))
+sentinel down-after-milliseconds main 600000
+sentinel failover-timeout main %d
+`, port, portOf(s.primary.Addr()), failoverTimeout.Milliseconds()))
 
 	site.Eventually(t, "the Sentinel knows the replica", func() error {
 		admin := redis.NewSentinelClient(&redis.Options{Addr: s.sentinel, DialerRetries: 1})
@@ -67,12 +75,36 @@ func startSentinel(t *testing.T, settings string) {
 
 func (s *sentinelSet) newClient(t *testing.T) redis.UniversalClient {
 	return closeLater(t, redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main",
-		SentinelAddrs: []string{s.sentinel}}))
+		SentinelAddrs: []string{s.sentinel}, PoolSize: largePool}))
 }
 
 func (s *sentinelSet) failOver(t *testing.T) {
 	s.primary.Kill()
+	admin := redis.NewSentinelClient(&redis.Options{Addr: s.sentinel})
+	defer admin.Close()
+	site.Must(t, admin.Set(t.Context(), "main", "down-after-milliseconds", "1500").Err())
 	awaitInfo(t, s.replica.Admin(), "replication", "role", "master")
+}
+
+// handOver has the replica take over from the running primary. A Sentinel may give that up,
+// even once it has promoted the replica, so only its own word counts.
+func (s *sentinelSet) handOver(t *testing.T) {
+	admin := redis.NewSentinelClient(&redis.Options{Addr: s.sentinel})
+	defer admin.Close()
+	var acceptedAt time.Time
+	site.Eventually(t, "the replica takes over", func() error {
+		primary, err := admin.GetMasterAddrByName(t.Context(), "main").Result()
+		if err != nil || strings.Join(primary, ":") == s.replica.Addr() {
+			return err
+		}
+		if time.Since(acceptedAt) > failoverTimeout { // a request just after a failover would undo it
+			if err := admin.Failover(t.Context(), "main").Err(); err != nil {
+				return err
+			}
+			acceptedAt = time.Now()
+		}
+		return fmt.Errorf("the primary is still %q", primary)
+	})
 }
 
 // redisCluster has two shards. The primary has the default namespace's slot.
@@ -112,6 +144,7 @@ func startRedisCluster(t *testing.T) *redisCluster {
 func (c *redisCluster) newClient(t *testing.T) redis.UniversalClient {
 	return closeLater(t, redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs:                      []string{c.otherShard.Addr(), c.replica.Addr()},
+		PoolSize:                   largePool,
 		ClusterStateReloadInterval: time.Hour, // the group must find the new primary without this
 	}))
 }
@@ -126,12 +159,15 @@ func TestG5FailoverUnderLoad(t *testing.T) {
 	type layout struct {
 		start func(*testing.T) replicated
 		plain int // how many ordinary nodes stand beside it
+		lease time.Duration
 	}
 	sentinel := func(t *testing.T) replicated { return startSentinelSet(t) }
 	cluster := func(t *testing.T) replicated { return startRedisCluster(t) }
 	inParallel(t, map[string]layout{
-		"Sentinel alone": {start: sentinel, plain: 0}, "Sentinel among three": {start: sentinel, plain: 2},
-		"Cluster alone": {start: cluster, plain: 0}, "Cluster among three": {start: cluster, plain: 2},
+		"Sentinel alone":       {start: sentinel, plain: 0, lease: shortLease},
+		"Sentinel among three": {start: sentinel, plain: 2, lease: steadyLease},
+		"Cluster alone":        {start: cluster, plain: 0, lease: shortLease},
+		"Cluster among three":  {start: cluster, plain: 2, lease: steadyLease},
 	}, func(t *testing.T, l layout) {
 		set := l.start(t)
 		var plain []*redisproc.Server
@@ -141,11 +177,11 @@ func TestG5FailoverUnderLoad(t *testing.T) {
 		var records logbook
 		var groups []*node.Group
 		for range 3 {
-			cfg := node.Config{Clients: []redis.UniversalClient{set.newClient(t)}, Lease: shortLease}
+			cfg := node.Config{Clients: []redis.UniversalClient{set.newClient(t)}, Lease: l.lease}
 			for _, server := range plain {
 				cfg.Clients = append(cfg.Clients, server.Admin())
 			}
-			site.Must(t, node.Init(site.Context(t), cfg))
+			mustInit(t, cfg)
 			records.attach(&cfg)
 			groups = append(groups, connect(t, cfg))
 		}

@@ -45,14 +45,14 @@ func provokeLogging() error {
 		servers = append(servers, server)
 		cfg.Addrs = append(cfg.Addrs, server.Addr())
 	}
-	_, err := node.Connect(ctx, node.Config{Addrs: cfg.Addrs, Password: "wrong"})
+	_, err := tryConnect(ctx, node.Config{Addrs: cfg.Addrs, Password: "wrong"})
 	if !errors.Is(err, node.ErrConfig) {
 		return errors.Join(errors.New("a wrong password is not ErrConfig"), err)
 	}
-	if err := node.Init(ctx, cfg); err != nil {
+	if err := despiteStalls(func() error { return node.Init(ctx, cfg) }); err != nil {
 		return err
 	}
-	g, err := node.Connect(ctx, cfg)
+	g, err := tryConnect(ctx, cfg)
 	if err != nil {
 		return err
 	}

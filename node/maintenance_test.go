@@ -202,7 +202,7 @@ func fillWithLatches(t *testing.T, s *site.Site, g *node.Group) {
 		ids = append(ids, strconv.Itoa(i)+strings.Repeat("x", idSize))
 	}
 	for i := range latches {
-		site.Value(latch.NewNamed(site.Context(t), g, strconv.Itoa(i), ids, latch.WithTTL(shortLease)))(t)
+		site.Value(latch.NewNamed(site.Context(t), g, strconv.Itoa(i), ids, latch.WithTTL(steadyLease)))(t)
 	}
 	everywhere(t, s, "CONFIG", "SET", "maxmemory", limit)
 }

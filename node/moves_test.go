@@ -25,7 +25,7 @@ func TestG5SlotMoveLosesNoLatch(t *testing.T) {
 		config := func() node.Config {
 			return node.Config{Clients: []redis.UniversalClient{c.newClient(t)}, Lease: shortLease}
 		}
-		site.Must(t, node.Init(site.Context(t), config()))
+		mustInit(t, config())
 		g := connect(t, config())
 		l := site.Value(latch.NewNamed(site.Context(t), g, "gate", []string{"a", "b", "c"}, latch.WithTTL(latch.Forever)))(t)
 		site.Must(t, l.Arrive(site.Context(t), "a"))
@@ -124,7 +124,7 @@ func TestG5NameThatMovesToThePromotedReplicaIsFollowed(t *testing.T) {
 			}
 			return node.Config{Addrs: addrs, Dial: dial, Lease: shortLease}
 		}
-		site.Must(t, node.Init(site.Context(t), config()))
+		mustInit(t, config())
 		g := connect(t, config())
 		startLatches(t, g, 2, time.Hour)
 		awaitSet(t, promoted.Admin(), "0")

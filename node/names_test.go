@@ -62,7 +62,7 @@ func TestAwkwardNamesAndNamespacesOnACluster(t *testing.T) {
 	client := startRedisCluster(t).newClient(t)
 	for _, namespace := range []string{"", "{}", "}", "a}:b"} {
 		cfg := node.Config{Clients: []redis.UniversalClient{client}, Namespace: namespace}
-		site.Must(t, node.Init(site.Context(t), cfg))
+		mustInit(t, cfg)
 		wantDistinctNames(t, connect(t, cfg))
 	}
 }

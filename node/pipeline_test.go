@@ -209,7 +209,7 @@ func TestPipelinesFollowASlotThatHasMoved(t *testing.T) {
 		return err
 	}))
 	cfg := node.Config{Clients: []redis.UniversalClient{client}, Lease: shortLease}
-	site.Must(t, node.Init(site.Context(t), cfg))
+	mustInit(t, cfg)
 	g := connect(t, cfg)
 	awaitPipeline := func() {
 		before := pipelines.Load()

@@ -48,24 +48,23 @@ var realLosses = map[string]loss{
 }
 
 // forEachLoss runs a test on three nodes, for each way in which they can lose data.
-func forEachLoss(t *testing.T, test func(*testing.T, *site.Site, loss)) {
+func forEachLoss(t *testing.T, realLease time.Duration, test func(*testing.T, *site.Site, loss)) {
 	t.Helper()
 	t.Parallel()
-	t.Run("simulated", func(t *testing.T) {
-		inBubbles(t, simulatedLosses, func(t *testing.T, prepare loss) {
-			test(t, site.New(t, site.Options{Lease: shortLease}), prepare)
-		})
+	inBubbles(t, simulatedLosses, func(t *testing.T, prepare loss) {
+		test(t, site.New(t, site.Options{Lease: shortLease}), prepare)
 	})
-	t.Run("real", func(t *testing.T) {
-		inParallel(t, realLosses, func(t *testing.T, prepare loss) {
-			test(t, site.New(t, site.Options{Real: true, Lease: shortLease}), prepare)
+	for name, prepare := range realLosses { // nested deeper, these long tests would start last
+		t.Run("real, "+name, func(t *testing.T) {
+			t.Parallel()
+			test(t, site.New(t, site.Options{Real: true, Lease: realLease}), prepare)
 		})
-	})
+	}
 }
 
 // Redlock's hole: the holder has nodes 0 and 1, node 1 forgets, and a newcomer asks 1 and 2.
 func TestG5NodeThatForgotAdmitsNoSecondHolder(t *testing.T) {
-	forEachLoss(t, func(t *testing.T, s *site.Site, prepare loss) {
+	forEachLoss(t, shortLease, func(t *testing.T, s *site.Site, prepare loss) {
 		p := joinInService(s)
 		forget := prepare(t, s, 1)
 		awaitService(t, p.Group)
@@ -93,7 +92,7 @@ func TestG5NodeThatForgotAdmitsNoSecondHolder(t *testing.T) {
 }
 
 func TestG5RollingWipeLosesNothing(t *testing.T) {
-	forEachLoss(t, func(t *testing.T, s *site.Site, prepare loss) {
+	forEachLoss(t, steadyLease, func(t *testing.T, s *site.Site, prepare loss) {
 		g := joinInService(s).Group
 		forget := []func(){prepare(t, s, 0), prepare(t, s, 1), prepare(t, s, 2)}
 		awaitService(t, g)

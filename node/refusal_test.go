@@ -47,7 +47,7 @@ var writeFaults = map[string]writeFault{
 func TestG3NodesThatRefuseWrites(t *testing.T) {
 	inParallel(t, writeFaults, func(t *testing.T, inject writeFault) {
 		word := path.Base(t.Name())
-		s := site.New(t, site.Options{Lease: shortLease, Real: true})
+		s := site.New(t, site.Options{Lease: steadyLease, Real: true})
 		g := joinInService(s).Group
 		rival := joinInService(s).Group
 		work := startWork(t, g)
@@ -55,7 +55,7 @@ func TestG3NodesThatRefuseWrites(t *testing.T) {
 
 		undoFirst := inject(t, s.Admin(0))
 		site.Must(t, usable(site.Context(t), g, "one is sick"))
-		time.Sleep(shortLease) // so that the lease rests on the other two
+		time.Sleep(steadyLease) // so that the lease rests on the other two
 		work.finish(t, rival)
 		n := status(t, g).Nodes[0]
 		if n.InService || !n.Reachable || !strings.Contains(fmt.Sprint(n.Err), word) {

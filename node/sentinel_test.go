@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/quorate/quorate/internal/testkit/redisproc"
 	"github.com/quorate/quorate/internal/testkit/site"
 	"github.com/quorate/quorate/internal/transport"
@@ -16,20 +14,14 @@ import (
 )
 
 func TestG5SentinelURLFollowsAFailover(t *testing.T) {
-	inParallel(t, map[string]func(*testing.T, *sentinelSet, *redis.Client){
-		"kill -9": func(t *testing.T, set *sentinelSet, _ *redis.Client) { set.failOver(t) },
+	inParallel(t, map[string]func(*testing.T, *sentinelSet){
+		"kill -9": func(t *testing.T, set *sentinelSet) { set.failOver(t) },
 		// The old primary goes on serving, and the Sentinel cannot stop it.
-		"planned": func(t *testing.T, set *sentinelSet, sentinel *redis.Client) {
+		"planned": func(t *testing.T, set *sentinelSet) {
 			site.Must(t, set.primary.Admin().Do(t.Context(), "ACL", "SETUSER", "default", "-slaveof", "-replicaof").Err())
-			// A Sentinel may give a failover up, and refuses another while one is under way.
-			site.Eventually(t, "the replica takes over", func() error {
-				if infoField(t, set.replica.Admin(), "replication", "role") == "master" {
-					return nil
-				}
-				return fmt.Errorf("%v", sentinel.Do(t.Context(), "SENTINEL", "FAILOVER", "main"))
-			})
+			set.handOver(t)
 		},
-	}, func(t *testing.T, failOver func(*testing.T, *sentinelSet, *redis.Client)) {
+	}, func(t *testing.T, failOver func(*testing.T, *sentinelSet)) {
 		set := startSentinelSet(t)
 		sentinel := set.primary.NewAdmin(set.sentinel)
 		closeLater(t, sentinel)
@@ -45,14 +37,19 @@ func TestG5SentinelURLFollowsAFailover(t *testing.T) {
 		deadSeed := "127.0.0.1:" + reservePort(t)
 		url := "redis+sentinel://watcher:" + secret + "@" + deadSeed + "/2?master_name=main&addr=" + set.sentinel
 		cfg := node.Config{Addrs: []string{url}, Username: "app", Password: "other", Lease: shortLease}
-		site.Must(t, node.Init(site.Context(t), cfg))
+		mustInit(t, cfg)
+		var records logbook
+		records.attach(&cfg)
 		g := connect(t, cfg)
 		site.Must(t, usable(site.Context(t), g, "before"))
 
 		site.Equal(t, "the primary", status(t, g).Nodes[0].Primary, set.primary.Addr())
 
-		failOver(t, set, sentinel)
-		awaitNode(t, g, 0, quarantined)
+		before := len(records.matching(inQuarantine))
+		failOver(t, set)
+		site.Eventually(t, "the new primary enters quarantine", func() error { // which a poll of Status could miss
+			return unless(len(records.matching(inQuarantine)) > before, "the log has only %q", records.all())
+		})
 		awaitService(t, g)
 		site.Must(t, usable(site.Context(t), g, "afterwards"))
 		site.Equal(t, "the new primary", status(t, g).Nodes[0].Primary, set.replica.Addr())
@@ -105,7 +102,7 @@ sentinel auth-pass main %[4]q
 	trusting := &tls.Config{RootCAs: ours.roots}
 
 	cfg := node.Config{Addrs: []string{url}, Password: secret, TLS: trusting, WaitForQuorum: true}
-	site.Must(t, node.Init(site.Context(t), cfg))
+	mustInit(t, cfg)
 	site.Must(t, usable(site.Context(t), connect(t, cfg), "name"))
 	unverified := node.Config{Addrs: []string{url + "&skip_verify=true"}, Password: secret}
 	site.Must(t, usable(site.Context(t), connect(t, unverified), "other"))

@@ -22,8 +22,6 @@ import (
 	"github.com/quorate/quorate/rwlock"
 )
 
-const clusterLease = 3 * time.Second
-
 // A shardedLoad is work in progress and a contest, on groups that connect in both ways.
 type shardedLoad struct {
 	t       *testing.T
@@ -36,7 +34,7 @@ type shardedLoad struct {
 func (c *shardedCluster) startLoad() *shardedLoad {
 	t := c.t
 	t.Helper()
-	site.Must(t, node.Init(site.Context(t), c.byURL()))
+	mustInit(t, c.byURL())
 	load := &shardedLoad{t: t}
 	for _, cfg := range []node.Config{c.byURL(), c.byClient()} {
 		load.records.attach(&cfg)
@@ -131,7 +129,7 @@ func TestC3TwoNodesOnOnePrimary(t *testing.T) {
 
 	c.move(2, c.primaries[2], c.primaries[1])
 	wantError(t, refusal(t, c.byURL()), node.ErrConfig, slots...)
-	wantError(t, node.Init(site.Context(t), c.byClient()), node.ErrConfig, slots...)
+	wantError(t, tryInit(t, c.byClient()), node.ErrConfig, slots...)
 
 	c.move(2, c.primaries[1], c.primaries[2])
 	load := c.startLoad()
@@ -162,7 +160,7 @@ func TestC4AnotherNumberOfShardsIsRefused(t *testing.T) {
 	}
 	for first, others := range map[int][]int{0: {2, 3}, 3: {0, 1, 2, 5}} {
 		namespace := fmt.Sprint("started with ", first)
-		site.Must(t, node.Init(site.Context(t), config(namespace, first)))
+		mustInit(t, config(namespace, first))
 		for _, other := range others {
 			wantError(t, refusal(t, config(namespace, other)), node.ErrConfig, "Shards")
 		}

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -21,7 +22,7 @@ const (
 	promptly    = 2 * time.Second       // before any renewal is due
 
 	libraryLease = 30 * time.Second // the default
-	shortLease   = 2 * time.Second  // short enough to wait out in real time, long enough to renew on a busy machine
+	shortLease   = 2 * time.Second  // short enough to wait out in real time; see also steadyLease
 	longLease    = time.Hour        // for tests that must pass without any lease running out
 
 	hashKey      = "{quorate}:state"
@@ -169,7 +170,20 @@ func configOver(s *site.Site, client *proptest.Client, adjust ...adjustment) nod
 
 func initialize(s *site.Site, adjust ...adjustment) {
 	s.T.Helper()
-	site.Must(s.T, node.Init(site.Context(s.T), configOf(s, adjust...)))
+	mustInit(s.T, configOf(s, adjust...))
+}
+
+func mustInit(t *testing.T, cfg node.Config) {
+	t.Helper()
+	site.Must(t, tryInit(t, cfg))
+}
+
+func tryInit(t *testing.T, cfg node.Config) error {
+	return despiteStalls(func() error { return node.Init(site.Context(t), cfg) })
+}
+
+func tryConnect(ctx context.Context, cfg node.Config) (*node.Group, error) {
+	return valueDespiteStalls(func() (*node.Group, error) { return node.Connect(ctx, cfg) })
 }
 
 // joinInService starts a process, and waits until all its nodes are in service.
@@ -182,7 +196,7 @@ func joinInService(s *site.Site, adjust ...adjustment) *site.Process {
 
 func connect(t *testing.T, cfg node.Config) *node.Group {
 	t.Helper()
-	g := site.Value(node.Connect(site.Context(t), cfg))(t)
+	g := site.Value(tryConnect(site.Context(t), cfg))(t)
 	t.Cleanup(func() { site.Must(t, g.Close()) })
 	return g
 }
@@ -190,7 +204,7 @@ func connect(t *testing.T, cfg node.Config) *node.Group {
 // refusal returns the error of a Connect that must fail.
 func refusal(t *testing.T, cfg node.Config) error {
 	t.Helper()
-	g, err := node.Connect(site.Context(t), cfg)
+	g, err := tryConnect(site.Context(t), cfg)
 	if err == nil {
 		site.Must(t, g.Close())
 		t.Fatal("Connect succeeded")

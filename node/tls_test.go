@@ -83,7 +83,7 @@ func TestTLS(t *testing.T) {
 	addrs := ours.startTLS(t, "no")
 	trusting := &tls.Config{RootCAs: ours.roots}
 
-	site.Must(t, node.Init(site.Context(t), node.Config{Addrs: addrs, TLS: trusting}))
+	mustInit(t, node.Config{Addrs: addrs, TLS: trusting})
 	g := connect(t, node.Config{Addrs: addrs, TLS: trusting})
 	startWork(t, g).finish(t, connect(t, node.Config{Addrs: withScheme("rediss", addrs), TLS: trusting,
 		Dial: new(net.Dialer).DialContext}))
@@ -105,7 +105,7 @@ func TestTLSClientCertificates(t *testing.T) {
 	t.Parallel()
 	ours := newCredentials(t)
 	cfg := node.Config{Addrs: ours.startTLS(t, "yes"), TLS: &tls.Config{RootCAs: ours.roots, Certificates: ours.pair}}
-	site.Must(t, node.Init(site.Context(t), cfg))
+	mustInit(t, cfg)
 	startWork(t, connect(t, cfg)).finish(t, connect(t, cfg))
 
 	cfg.TLS = &tls.Config{RootCAs: ours.roots}

@@ -22,7 +22,7 @@ func TestUnixSockets(t *testing.T) {
 		paths = append(paths, filepath.Join(dir, strconv.Itoa(i)+".sock"))
 		redisproc.Start(t, "--unixsocket", paths[i])
 	}
-	site.Must(t, node.Init(site.Context(t), node.Config{Addrs: paths}))
+	mustInit(t, node.Config{Addrs: paths})
 	startWork(t, connect(t, node.Config{Addrs: paths})).finish(t, connect(t, node.Config{Addrs: withScheme("unix", paths)}))
 }
 

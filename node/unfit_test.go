@@ -16,7 +16,7 @@ import (
 // wantUnfit requires that Connect and Init refuse cfg, and name what is missing.
 func wantUnfit(t *testing.T, cfg node.Config, missing string) {
 	t.Helper()
-	for _, err := range []error{refusal(t, cfg), node.Init(site.Context(t), cfg)} {
+	for _, err := range []error{refusal(t, cfg), tryInit(t, cfg)} {
 		wantError(t, err, node.ErrConfig, missing, "Config.AssumeNoRollback", "--assume-no-rollback")
 		text := err.Error()
 		if strings.Contains(text, "attempt to") || strings.Contains(text, "no quorum") {

@@ -112,7 +112,7 @@ func TestFrozenPrimaryBehindSentinelAndClusterClients(t *testing.T) {
 		client, freeze := start(t)
 		var changes journal[error]
 		cfg := node.Config{Clients: []redis.UniversalClient{closeLater(t, client)}, Lease: shortLease}
-		site.Must(t, node.Init(site.Context(t), cfg))
+		mustInit(t, cfg)
 		cfg.Observer.NodeChanged = func(_ string, err error) { changes.add(err) }
 		awaitService(t, connect(t, cfg))
 		site.Must(t, freeze())
@@ -245,15 +245,20 @@ func TestCallbacksOfAConnectionMayStallOrPanic(t *testing.T) {
 	t.Parallel()
 	ours := newCredentials(t)
 	addrs := ours.startTLS(t, "no")
+	const timedOut = "1.5s"
 	for words, misbehave := range map[string]func(){
-		"1.5s":  func() { <-t.Context().Done() },
-		"a bug": func() { panic("a bug") },
+		timedOut: func() { <-t.Context().Done() },
+		"a bug":  func() { panic("a bug") },
 	} {
 		for _, cfg := range []node.Config{
 			{Dial: func(context.Context, string, string) (net.Conn, error) { misbehave(); return nil, net.ErrClosed }},
 			{TLS: &tls.Config{RootCAs: ours.roots, VerifyConnection: func(tls.ConnectionState) error { misbehave(); return nil }}},
 		} {
 			cfg.Addrs = addrs
+			if words == timedOut { // which refusal would take for the machine's stall, and repeat
+				wantError(t, site.ErrorOf(node.Connect(site.Context(t), cfg)), node.ErrNoQuorum, words)
+				continue
+			}
 			wantError(t, refusal(t, cfg), node.ErrNoQuorum, words)
 		}
 	}
