@@ -1,6 +1,7 @@
 package properties
 
 import (
+	"sync"
 	"time"
 
 	"pgregory.net/rapid"
@@ -57,7 +58,12 @@ func (a *bareMajority) play() {
 	held := a.drawVisit(t)
 	rivals := []rival{a.drawRival(t, 1), a.drawRival(t, 2)}
 	opening := func() {}
+	lateRequests := below(t, 2)
 	switch below(t, 12) { // sequences that injectFaults would seldom draw
+	case 5: // a WAIT, which follows a JOIN that has failed, arrives when the holder has entered
+		held = fencedWrite(a.lease / 2)
+		rivals[0] = rival{client: 1, confined: true, early: true, visit: fencedWrite(a.lease)}
+		lateRequests = 2
 	case 6, 7: // the push of a hand-over overtakes the first rival's second request
 		held = fencedWrite(a.lease / 2)
 		rivals[0] = rival{client: 1, slowed: true, visit: fencedWrite(a.lease)}
@@ -79,11 +85,9 @@ func (a *bareMajority) play() {
 	sleep(r.Context(), 8*hop)
 
 	onLinks(r, holderClient, a.rest, "cut", (*proptest.Link).Cut)
-	if oneIn(t, 2) {
-		onLinks(r, holderClient, []int{a.pivot}, "hold a request", func(l *proptest.Link) { l.HoldNextRequest() })
-	}
-	r.Go(func() { a.parties[holderClient].caller("holder").at(a.checker).visit(held) })
-	sleep(r.Context(), 20*time.Millisecond) // enough to enter, also at the second try
+	enter := func() { r.Go(func() { a.parties[holderClient].caller("holder").at(a.checker).visit(held) }) }
+	a.holdRequests(lateRequests, enter)
+	sleep(r.Context(), 20*time.Millisecond) // enough to enter, also at a later try
 
 	opening()
 	a.injectFaults(t, 3)
@@ -99,6 +103,25 @@ func (a *bareMajority) play() {
 		}
 	}
 	a.injectFaults(t, 3)
+	if lateRequests > 1 {
+		a.deliverHeldRequest(t)
+	}
+}
+
+// holdRequests keeps from the pivot so many of the holder's requests, in a row, that follow start.
+func (a *bareMajority) holdRequests(count int, start func()) {
+	start = sync.OnceFunc(start)
+	defer start()
+	for range count {
+		a.run.Logf("hold a request: client %d to node %d", holderClient, a.pivot)
+		isHeld := a.run.Clients[holderClient].Link(a.pivot).HoldNextRequest()
+		start()
+		select {
+		case <-isHeld:
+		case <-time.After(80 * hop):
+			return
+		}
+	}
 }
 
 // reachedBy returns the nodes of the holder's majority that a rival is not cut from.

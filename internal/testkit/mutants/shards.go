@@ -9,10 +9,10 @@ var shardMutants = []mutant{
 		properties: []string{"shards"},
 	},
 	{
-		id:         "shards/incarnation-names-its-node",
-		rule:       "The name of an incarnation tells apart the shards on one primary.",
-		edits:      []edit{never()},
-		properties: []string{"shards"},
+		// It has no search, in which each schedule that fails takes minutes.
+		id:    "shards/incarnation-names-its-node",
+		rule:  "The name of an incarnation tells apart the shards on one primary.",
+		edits: []edit{never()},
 	},
 	{
 		id:    "shards/start-on-separate-primaries",
