@@ -57,6 +57,10 @@ mutants:
 compat:
 	scripts/compat.sh $(ARGS)
 
+# What lint compiles is never run, and optimising it would take more than twice as long.
+LINT_GOFLAGS := '-gcflags=github.com/quorate/quorate/...=-N -l -dwarf=false'
+
+lint: export GOFLAGS := $(shell go env GOFLAGS) $(LINT_GOFLAGS)
 lint: $(GOLANGCI)
 	scripts/luacheck.sh
 	GOOS=darwin go build ./...
