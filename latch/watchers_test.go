@@ -65,9 +65,12 @@ func TestScaleWatchers(t *testing.T) {
 	s.ctx = site.Within(t, 10*time.Minute)
 	worker := s.join()
 	last := worker.create("watched", 1, neverRenewed)
+	// Through the site's relay, each connection would take three open files.
+	port := site.Value(s.Admin(0).ConfigGet(s.ctx, "port").Result())(t)["port"]
+	direct := node.Config{Addrs: []string{"127.0.0.1:" + port}, Lease: time.Minute}
 	handles := make([]*latch.Latch, scaled(5, 5000))
 	for i := range handles {
-		g := site.Value(node.Connect(s.ctx, node.Config{Addrs: []string{s.Admin(0).Options().Addr}, Lease: time.Minute}))(t)
+		g := site.Value(node.Connect(s.ctx, direct))(t)
 		t.Cleanup(func() { site.Must(t, g.Close()) })
 		handles[i] = site.Value(latch.Attach(s.ctx, g, "watched"))(t)
 	}
