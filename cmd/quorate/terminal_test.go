@@ -108,14 +108,17 @@ func TestCtrlZSuspendsAndFgResumes(t *testing.T) {
 	}
 }
 
-// In a pipeline, a command's first read of the terminal stops it. Here that follows the Ctrl-Z.
-func TestCtrlZSuspendsACommandThatIsJustAskingForTheTerminal(t *testing.T) {
+// readsAfterCtrlZ is a script that does not stop for a Ctrl-Z, and then reads the terminal.
+const readsAfterCtrlZ = `trap 'suspended=yes' TSTP; echo ready >&2
+until [ "$suspended" ]; do :; done
+read name; echo "hello $name" >&2
+`
+
+// In a pipeline, a command's first read of the terminal stops it.
+func TestCtrlZSuspendsAPipelineWhoseCommandIsJustAskingForTheTerminal(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, 1)
-	h.write("script", `trap 'suspended=yes' TSTP; echo ready
-until [ "$suspended" ]; do :; done
-read name; echo "hello $name"
-`, 0o644)
+	h.write("script", readsAfterCtrlZ, 0o644)
 	sh := h.shell()
 	sh.enter("quorate lock a -- sh script | cat")
 	sh.stdout.await("ready")
@@ -123,6 +126,19 @@ read name; echo "hello $name"
 	sh.stdout.await("Stopped")
 	sh.stdout.await("prompt> ")
 	sh.enter("fg")
+	sh.answer()
+	sh.expectCode("0")
+}
+
+func TestLoneCommandThatIgnoresCtrlZStillGetsTheTerminal(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, 1)
+	h.write("script", readsAfterCtrlZ, 0o644)
+	sh := h.shell()
+	sh.enter("quorate lock a -- sh script > log")
+	sh.stdout.await("ready")
+	sh.send(ctrlZ)
+	sh.stdout.await("^Z")
 	sh.answer()
 	sh.expectCode("0")
 }

@@ -178,9 +178,11 @@ func (j *Job) followExit(status unix.WaitStatus) {
 func (j *Job) followStop(sig syscall.Signal) {
 	j.stopped = true
 	asksForTerminal := sig == unix.SIGTTIN || sig == unix.SIGTTOU
+	// A Ctrl-Z has stopped the rest of the pipeline, and the shell waits for us to stop too.
+	pipelineIsStopped := j.suspending && inPipeline()
 	switch {
 	case j.terminal == nil:
-	case asksForTerminal && !j.suspending: // or continuing it would undo the Ctrl-Z
+	case asksForTerminal && !pipelineIsStopped:
 		j.wantsTerminal = true
 		if j.terminal.belongsTo(ownGroup()) || j.terminal.belongsTo(j.pid) {
 			j.resume()

@@ -5,6 +5,7 @@ package job
 import (
 	"os"
 	"os/signal"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -68,4 +69,11 @@ func DieOfInterrupt(wholeGroup bool) {
 	if err := unix.Kill(target, unix.SIGINT); err == nil {
 		time.Sleep(time.Second) // another thread may be the one to take the signal
 	}
+}
+
+func inPipeline() bool {
+	return slices.ContainsFunc([]*os.File{os.Stdin, os.Stdout, os.Stderr}, func(stream *os.File) bool {
+		info, err := stream.Stat()
+		return err == nil && info.Mode()&os.ModeNamedPipe != 0
+	})
 }
