@@ -35,14 +35,10 @@ func awaitWaiter(t *testing.T, m *rwlock.RWLock) {
 
 func wantCount(t *testing.T, l *latch.Latch, want int) {
 	t.Helper()
-	got := site.Value(valueDespiteStalls(func() (int, error) { return l.Count(site.Context(t)) }))(t)
+	got := site.Value(l.Count(site.Context(t)))(t)
 	if got != want {
 		t.Fatalf("A3: Count is %d, want %d", got, want)
 	}
-}
-
-func attach(ctx context.Context, g *node.Group, name string) (*latch.Latch, error) {
-	return valueDespiteStalls(func() (*latch.Latch, error) { return latch.Attach(ctx, g, name) })
 }
 
 func cycle(ctx context.Context, m *rwlock.RWLock) error {
@@ -104,7 +100,7 @@ func (work *workInProgress) finish(t *testing.T, rival *node.Group) {
 func (work *workInProgress) finishLatch(t *testing.T, rival *node.Group) {
 	t.Helper()
 	ctx := site.Context(t)
-	l := site.Value(attach(ctx, rival, workName))(t)
+	l := site.Value(latch.Attach(ctx, rival, workName))(t)
 	wantCount(t, l, 2)
 	site.Must(t, l.Arrive(ctx, "a"))
 	site.Must(t, l.Arrive(ctx, "c"))
@@ -159,7 +155,7 @@ func wantLatches(t *testing.T, g *node.Group, count int) {
 	t.Helper()
 	ctx := site.Context(t)
 	forEachName(t, count, func(name string) error {
-		l, err := attach(ctx, g, name)
+		l, err := latch.Attach(ctx, g, name)
 		if err != nil {
 			return err
 		}

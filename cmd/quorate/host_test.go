@@ -17,7 +17,7 @@ import (
 )
 
 // shortLease is for tests that wait for a lease to pass. A command is ended once a renewal
-// is a third of a lease late, so with a shorter one a busy machine's stall would end it.
+// is a third of a lease late, so this one outlasts a stall of 1.6 s on a busy machine.
 const shortLease = "QUORATE_LEASE=5s"
 
 // A host is a directory and an environment to run commands in.
