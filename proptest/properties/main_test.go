@@ -62,7 +62,7 @@ var properties = []property{
 	{"order", orderProperty, shares{1: 1, 3: 3}, proptest.Options{Faults: []proptest.Fault{proptest.Duplicate}}},
 	{"bare-majority", bareMajorityProperty, shares{1: 2, 3: 9, 5: 2}, proptest.Options{Faults: linkFaults, MaxFaults: 1}},
 	{"bare-majority-30s", bareMajorityProperty, shares{3: 2}, proptest.Options{Faults: linkFaults, MaxFaults: 1, Lease: 30 * time.Second}},
-	{"long-hold", longHoldProperty, shares{3: 3, 5: 1}, proptest.Options{Faults: mildFaults, MaxFaults: 2}},
+	{"long-hold", longHoldProperty, shares{3: 3, 5: 1}, proptest.Options{Faults: mildFaults, MaxFaults: 2, Duration: 6 * lease}},
 
 	{"history", historyProperty, shares{1: 4, 3: 6, 5: 2}, proptest.Options{MoreFaults: allFaults, Configure: drawLease}},
 	{"barrier", barrierProperty, shares{1: 2, 3: 3, 5: 1}, proptest.Options{MoreFaults: allFaults, Configure: drawLease}},
