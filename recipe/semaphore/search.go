@@ -23,9 +23,9 @@ const (
 // await gets a permit for the first in the queue.
 func (s *Semaphore) await(ctx context.Context) (*rwlock.Lease, error) {
 	if s.permits > sampleSize {
-		lease, _ := s.search(ctx, sampleSize) // an error that lasts comes again below
-		if lease != nil {
-			return lease, nil
+		lease, err := s.search(ctx, sampleSize)
+		if lease != nil || isEndOf(ctx, err) {
+			return lease, err
 		}
 	}
 	return s.awaitAny(ctx)

@@ -65,9 +65,9 @@ func (s *Semaphore) Acquire(ctx context.Context) (*rwlock.Lease, error) {
 	if err := s.check(ctx); err != nil {
 		return nil, err
 	}
-	lease := s.takeWithoutQueueing(ctx)
-	if lease != nil {
-		return lease, nil
+	lease, err := s.takeWithoutQueueing(ctx)
+	if lease != nil || isEndOf(ctx, err) {
+		return lease, err
 	}
 	place, err := s.queue.Lock(ctx)
 	if err != nil {
@@ -124,21 +124,26 @@ func (s *Semaphore) check(ctx context.Context) error {
 	return s.wrap(rwlock.ErrAlreadyHeld)
 }
 
-// takeWithoutQueueing returns nothing if the caller is to join the queue, where an error that
-// lasts comes again. One taken permit is no reason to join: the queue serves one caller at a
-// time, and all who come meanwhile must join it too, however many permits are free.
-func (s *Semaphore) takeWithoutQueueing(ctx context.Context) *rwlock.Lease {
+// isEndOf reports whether err is the end of ctx. Any other error of a try or a search comes
+// again in the wait that follows, if it lasts. But that wait would not say which nodes were silent.
+func isEndOf(ctx context.Context, err error) bool {
+	return err != nil && errors.Is(err, ctx.Err())
+}
+
+// takeWithoutQueueing returns no lease if the caller is to join the queue. One taken permit is
+// no reason to join: the queue serves one caller at a time, and all who come meanwhile must
+// join it too, however many permits are free.
+func (s *Semaphore) takeWithoutQueueing(ctx context.Context) (*rwlock.Lease, error) {
 	lease, err := s.tryOne(ctx)
 	if lease != nil || err != nil {
-		return lease
+		return lease, err
 	}
 	searchers := s.searchers.Add(1)
 	defer s.searchers.Add(-1)
 	if s.permits == 1 || searchers > maxSearchers {
-		return nil
+		return nil, nil
 	}
-	lease, _ = s.search(ctx, min(s.permits, newcomerSampleSize))
-	return lease
+	return s.search(ctx, min(s.permits, newcomerSampleSize))
 }
 
 // tryOne is the usual path: it tries one permit, and meanwhile asks whether anybody is in

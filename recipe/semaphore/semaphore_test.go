@@ -260,6 +260,17 @@ func TestOutageEndsTheWorkAndFailsOnlyTries(t *testing.T) {
 	})
 }
 
+func TestG3DeadlineInAnOutageSaysThatTheNodesAreSilent(t *testing.T) {
+	run(t, 1, func(t *testing.T, s *site.Site) {
+		for _, timeout := range []time.Duration{300 * time.Millisecond, time.Second, 2 * time.Second} {
+			p := s.Join()
+			p.OnEveryLink((*proptest.Link).Stall)
+			_, err := pool(p, 5).Acquire(site.Within(t, timeout))
+			site.WantError(t, err, context.DeadlineExceeded, node.ErrNoQuorum)
+		}
+	})
+}
+
 func TestSemaphoreIsApartFromTheUsersLocksAndMetrics(t *testing.T) {
 	run(t, 1, func(t *testing.T, s *site.Site) {
 		var waits atomic.Int32
