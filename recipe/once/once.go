@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -36,7 +37,7 @@ var errStartOver = errors.New("the round has gone")
 // keep. That counts from when the result is recorded, and may be [latch.Forever].
 //
 // If fn fails, its caller gets the error, those who waited get [ErrFailed] with its text,
-// and the next call runs fn again.
+// and the next call runs fn again. A result that is too long is such a failure, with [node.ErrConfig].
 //
 // The context of fn ends with ctx, or when the runner loses its lease. Then, or if the
 // runner dies or panics, a waiter takes over. A runner that has lost its lease records
@@ -163,7 +164,7 @@ func (c *call) run(ctx, working context.Context, lease *rwlock.Lease, round *lat
 
 	result, failure := c.fn(working)
 	if failure == nil {
-		failure = errs.CheckText("result", result)
+		failure = c.checkResult(result)
 	}
 	if lease.Err() != nil {
 		return errors.Join(failure, lease.Err())
@@ -174,10 +175,26 @@ func (c *call) run(ctx, working context.Context, lease *rwlock.Lease, round *lat
 	// A runner that was told to stop says nothing about the work, so a waiter takes over.
 	// That is also what follows if the abort fails.
 	if working.Err() == nil {
-		text := cmp.Or(failure.Error(), "an error without a text")
-		_ = round.Abort(working, text[:min(len(text), errs.MaxText)])
+		_ = round.Abort(working, reasonFor(failure))
 	}
 	return failure
+}
+
+func (c *call) checkResult(result []byte) error {
+	if err := errs.CheckText("result", result); err != nil {
+		return fmt.Errorf("%s %q: %w", scope, c.name, err)
+	}
+	return nil
+}
+
+// reasonFor returns as much of an error's text as an abort takes.
+func reasonFor(failure error) string {
+	const mark = "..."
+	text := cmp.Or(failure.Error(), "an error without a text")
+	if len(text) <= errs.MaxText {
+		return text
+	}
+	return strings.ToValidUTF8(text[:errs.MaxText-len(mark)], "") + mark
 }
 
 // record stores a result. It outlasts ctx for a moment, since the work would otherwise be done again.

@@ -122,8 +122,26 @@ func TestO2WaitersGetTheErrorAndTheNextCallRunsAgain(t *testing.T) {
 			site.WantErrorText(t, err, errDown.Error())
 		}
 		tooLong := start(t.Context(), p, time.Hour, returns(strings.Repeat("x", latch.MaxResult+1)))
-		site.WantError(t, (<-tooLong).err, node.ErrConfig)
+		err := (<-tooLong).err
+		site.WantError(t, err, node.ErrConfig)
+		site.WantErrorText(t, err, `once "`)
 		wantResult(t, start(t.Context(), p, time.Hour, returns("up")), "up")
+	})
+}
+
+func TestO2LongErrorIsCutBetweenCharacters(t *testing.T) {
+	run(t, func(t *testing.T, s *site.Site) {
+		finish := make(chan struct{})
+		runner := start(t.Context(), s.Join(), time.Hour, func(context.Context) ([]byte, error) {
+			<-finish
+			return nil, errors.New(strings.Repeat("é", latch.MaxResult))
+		})
+		waiter := start(t.Context(), s.Join(), time.Hour, returns("a waiter ran"))
+		close(finish)
+		<-runner
+		err := (<-waiter).err
+		site.WantError(t, err, once.ErrFailed)
+		site.Equal(t, "it ends with a whole character and a mark", strings.HasSuffix(err.Error(), "é..."), true)
 	})
 }
 
