@@ -19,7 +19,7 @@ import (
 // It spares the servers that are left while every client looks for a new primary.
 const slotMapTTL = 500 * time.Millisecond
 
-var errSlotMoves = fmt.Errorf("%w: its slot is moving to another server", script.ErrRefused)
+var errSlotMoves = fmt.Errorf("%w: its slot goes to another server, by a failover or a resharding", script.ErrRefused)
 
 // A slotConn is the way to one slot of a Cluster.
 type slotConn struct {
