@@ -69,6 +69,20 @@ func TestPagerKeepsTheTerminal(t *testing.T) {
 	sh.expectCode("0")
 }
 
+func TestPipelineInsideTheLockSharesTheTerminal(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, 1)
+	h.write("pager", "cat; "+asks+" </dev/tty\n", 0o644)
+	sh := h.shell()
+	sh.enter(`quorate lock a -c '{ printf "%s? " key >&2; read key; echo "got $key"; } | sh pager'`)
+	sh.stdout.await("key? ")
+	sh.enter("this")
+	sh.stdout.await("got this")
+	sh.stdout.await("name? ")
+	sh.answer()
+	sh.expectCode("0")
+}
+
 func TestCtrlCEndsTheCommandAndTheScript(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, 1)
