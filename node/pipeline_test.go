@@ -247,7 +247,8 @@ func TestA7SweepDoesNotWaitForADistantNodePageByPage(t *testing.T) {
 		site.Equal(t, "all are stored", full > latches, true)
 		time.Sleep(lease / 2)
 		pollEvery(t, roundTrip/3, lease, func() error { return unless(fields() < full-10, "nothing is swept") })
-		pollEvery(t, roundTrip/3, 3*roundTrip, func() error { return noLatchesLeft(t, s) })
+		// It takes up to four, by how the calls fall into pipelines; with a window that never widens, about seven.
+		pollEvery(t, roundTrip/3, 5*roundTrip, func() error { return noLatchesLeft(t, s) })
 	})
 }
 
