@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/internal/errs"
 	"github.com/quorate/quorate/internal/latch/record"
@@ -50,6 +51,19 @@ func TestDamagedLockOrLatchFailsAlone(t *testing.T) {
 		s.Restart(0) // damaged latches must not keep a node from rejoining
 		awaitService(t, g)
 		work.finish(t, rival)
+	})
+}
+
+// The restarted node and the near one already rule a quorum out. Only the distant one shows why.
+func TestG5DamagedLatchKeepsNoNodeOutWhenAnotherIsDistant(t *testing.T) {
+	site.Run(t, site.Options{Lease: shortLease}, func(t *testing.T, s *site.Site) {
+		p := joinInService(s)
+		everywhere(t, s, "HSET", hashKey, "c:broken", junk["text"])
+		p.Link(2).Delay(20*time.Millisecond, 20*time.Millisecond)
+		s.Restart(0)
+		awaitNode(t, p.Group, 0, quarantined)
+		wantError(t, site.ErrorOf(latch.Attach(site.Context(t), p.Group, "broken")), errs.ErrDamaged)
+		awaitService(t, p.Group)
 	})
 }
 

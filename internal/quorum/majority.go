@@ -3,8 +3,11 @@ package quorum
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
+
+	"github.com/quorate/quorate/internal/errs"
 )
 
 // minGrace is the least time that AskMajority waits for better replies.
@@ -39,6 +42,8 @@ func AskMajority[R any](
 	f.Decide = func(replies []Reply[R]) Decision {
 		q, possible := findQuorum(g, p, replies)
 		switch {
+		case !possible && mayYetProveDamaged(len(g.Nodes), replies):
+			return NeedMore
 		case !possible:
 			return Impossible
 		case q.Need == 0:
@@ -98,6 +103,17 @@ func findQuorum[R any](g *Group, p Primitive, replies []Reply[R]) (q Quorum[R], 
 		return Quorum[R]{Replies: replies, Need: n}, true
 	}
 	return Quorum[R]{}, allNodesMaySuffice || !MajorityImpossible(n, rejected)
+}
+
+// mayYetProveDamaged reports whether the missing replies decide if a failure is one by damage,
+// which lasts, or for want of a quorum, which callers wait out.
+func mayYetProveDamaged[R any](nodes int, replies []Reply[R]) bool {
+	damaged := Count(replies, func(r *Reply[R]) bool { return errors.Is(r.Err, errs.ErrDamaged) })
+	if damaged == 0 || MajorityImpossible(nodes, damaged) {
+		return false
+	}
+	missing := nodes - len(replies)
+	return MajorityImpossible(nodes, damaged+missing)
 }
 
 // rejection returns why the reply is no part of a majority, or nil.
