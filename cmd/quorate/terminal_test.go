@@ -122,21 +122,26 @@ func TestCtrlZSuspendsAndFgResumes(t *testing.T) {
 	}
 }
 
-// readsAfterCtrlZ is a script that does not stop for a Ctrl-Z, and then reads the terminal.
-const readsAfterCtrlZ = `trap 'suspended=yes' TSTP; echo ready >&2
+// sendCtrlZToALateReader locks for a script that does not stop for a Ctrl-Z, and then reads the
+// terminal. Its output goes where the redirection says.
+func sendCtrlZToALateReader(t *testing.T, redirection string) shell {
+	t.Helper()
+	h := newHost(t, 1)
+	h.write("script", `trap 'suspended=yes' TSTP; echo ready >&2
 until [ "$suspended" ]; do :; done
 read name; echo "hello $name" >&2
-`
+`, 0o644)
+	sh := h.shell()
+	sh.enter("quorate lock a -- sh script " + redirection)
+	sh.stdout.await("ready")
+	sh.send(ctrlZ)
+	return sh
+}
 
 // In a pipeline, a command's first read of the terminal stops it.
 func TestCtrlZSuspendsAPipelineWhoseCommandIsJustAskingForTheTerminal(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 1)
-	h.write("script", readsAfterCtrlZ, 0o644)
-	sh := h.shell()
-	sh.enter("quorate lock a -- sh script | cat")
-	sh.stdout.await("ready")
-	sh.send(ctrlZ)
+	sh := sendCtrlZToALateReader(t, "| cat")
 	sh.stdout.await("Stopped")
 	sh.stdout.await("prompt> ")
 	sh.enter("fg")
@@ -146,12 +151,7 @@ func TestCtrlZSuspendsAPipelineWhoseCommandIsJustAskingForTheTerminal(t *testing
 
 func TestLoneCommandThatIgnoresCtrlZStillGetsTheTerminal(t *testing.T) {
 	t.Parallel()
-	h := newHost(t, 1)
-	h.write("script", readsAfterCtrlZ, 0o644)
-	sh := h.shell()
-	sh.enter("quorate lock a -- sh script > log")
-	sh.stdout.await("ready")
-	sh.send(ctrlZ)
+	sh := sendCtrlZToALateReader(t, "> log")
 	sh.stdout.await("^Z")
 	sh.answer()
 	sh.expectCode("0")
